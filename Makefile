@@ -1,0 +1,28 @@
+PYTHON ?= python3
+UV := .uv/bin/uv
+BIN := .venv/bin
+
+.PHONY: demo test lint install lock
+
+demo: install
+	$(BIN)/assay demo
+
+test: install
+	$(BIN)/pytest -n auto
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	PYTHONPATH=.typing $(BIN)/lint-imports
+
+install: $(UV)
+	$(UV) sync --frozen --all-extras --all-groups
+
+lock: $(UV)
+	$(UV) lock
+
+# uv gets an environment of its own, so that nothing is installed outside the checkout.
+$(UV):
+	$(PYTHON) -m venv .uv
+	.uv/bin/python -m pip install --quiet "uv>=0.9,<1"
