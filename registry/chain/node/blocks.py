@@ -1,0 +1,40 @@
+"""The chain's constants, and what it keeps of a block."""
+
+from dataclasses import dataclass
+
+from eth.vm.forks.cancun.blocks import CancunBlockHeader as Header
+from eth_typing import Address
+
+__all__ = ["BASE_FEE_WEI", "BLOCK_GAS_LIMIT", "CHAIN_ID", "Block", "Header", "Log", "Mined"]
+
+CHAIN_ID = 31337
+BLOCK_GAS_LIMIT = 30_000_000
+# Nothing competes for a block here, so the base fee never moves and no tip is needed.
+BASE_FEE_WEI = 10**9
+
+
+@dataclass(frozen=True)
+class Mined:
+    """A block's only transaction, and how it went."""
+
+    hash: bytes
+    raw: bytes
+    sender: Address
+    succeeded: bool
+
+
+@dataclass(frozen=True)
+class Block:
+    header: Header
+    transaction: Mined | None  # None in the genesis block alone
+
+
+@dataclass(frozen=True)
+class Log:
+    block_number: int
+    block_hash: bytes
+    transaction_hash: bytes
+    index: int
+    address: bytes
+    topics: tuple[bytes, ...]
+    data: bytes
