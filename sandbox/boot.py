@@ -1,0 +1,26 @@
+"""The zygote's entry. It is started by path, with no site-packages and a nearly empty environment.
+
+Arguments: the descriptor on which the parent speaks, then the folders of the two libraries.
+"""
+
+import os
+import sys
+import types
+
+
+def main() -> None:
+    control, *libraries = sys.argv[1:]
+    sys.path.extend(libraries)
+    # The real assay.sandbox imports numpy and TA-Lib, which have no place in a child.
+    here = os.path.dirname(__file__)  # noqa: PTH120 - pathlib would slow every start
+    for name, path in (("assay", []), ("assay.sandbox", [here])):
+        sys.modules[name] = types.ModuleType(name)
+        sys.modules[name].__path__ = path
+
+    from assay.sandbox.child import zygote
+
+    zygote.serve(int(control))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,160 @@
+"""The fields of a bar and the indicators that a source may ask for.
+
+The child uses this to explain mistakes. The parent uses it again on whatever the child says.
+"""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from assay.sandbox import limits
+from assay.sandbox.problems import suggestion
+
+PRICE_FIELDS = ("open", "high", "low", "close", "volume")
+CLOCK_FIELDS = ("minute", "hour", "weekday")
+POSITION_FIELDS = ("position", "entry_price", "bars_held")
+BAR_FIELDS = PRICE_FIELDS + CLOCK_FIELDS + POSITION_FIELDS
+INPUTS = (*PRICE_FIELDS, "hl2", "hlc3")
+
+UNIT_SECONDS = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+
+@dataclass(frozen=True)
+class Signature:
+    """An indicator's arguments in order: a period's shortest value, or None for a plain number."""
+
+    arguments: Mapping[str, int | None] = field(default_factory=dict)
+    parts: tuple[str, ...] = ()
+    takes_of: bool = True
+
+
+SIGNATURES = {
+    **dict.fromkeys(("sma", "ema", "wma", "highest", "lowest", "roc"), Signature({"n": 1})),
+    **dict.fromkeys(("rsi", "std", "zscore", "slope"), Signature({"n": 2})),
+    "lag": Signature({"n": 0}),
+    "macd": Signature({"fast": 2, "slow": 2, "signal": 1}, ("line", "signal", "hist")),
+    "bbands": Signature({"n": 2, "k": None}, ("middle", "upper", "lower")),
+    "atr": Signature({"n": 1}, takes_of=False),
+    **dict.fromkeys(
+        ("adx", "plus_di", "minus_di", "cci", "willr", "mfi"), Signature({"n": 2}, takes_of=False)
+    ),
+    "obv": Signature(takes_of=False),
+    "sar": Signature({"step": None, "limit": None}, takes_of=False),
+    "stoch": Signature({"n": 1, "smooth_k": 1, "smooth_d": 1}, ("k", "d"), takes_of=False),
+}
+
+
+@dataclass(frozen=True)
+class Indicator:
+    """A checked request for one column."""
+
+    name: str
+    arguments: tuple[float, ...]
+    part: str | None = None
+    of: str | None = None
+    ago: int = 0
+    every: str | None = None
+
+    def as_keywords(self) -> dict[str, Any]:
+        """The keywords from which `bind` makes this again."""
+        named = dict(zip(SIGNATURES[self.name].arguments, self.arguments, strict=True))
+        extra = {"part": self.part, "of": self.of, "ago": self.ago, "every": self.every}
+        return named | {key: value for key, value in extra.items() if value is not None}
+
+
+def interval_seconds(text: object) -> int:
+    """The length of an interval such as "4h"."""
+    found = isinstance(text, str) and re.fullmatch(r"([1-9][0-9]{0,5})([mhdw])", text)
+    if not found:
+        raise ValueError(
+            f'{text!r:.40} is not an interval. Write a count and m, h, d or w, such as "4h".'
+        )
+    return int(found[1]) * UNIT_SECONDS[found[2]]
+
+
+def bind(name: str, positional: Sequence[Any], named: Mapping[str, Any]) -> Indicator:
+    """Check one call of an indicator. A ValueError says what to write instead."""
+    signature = SIGNATURES[name]
+    order = [*signature.arguments, *(["part"] if signature.parts else [])]
+    usage = f"Write {name}({', '.join(signature.arguments)})."
+    if len(positional) > len(order) or (positional and isinstance(positional[0], str)):
+        hint = ' Name the input with of="...".' if signature.takes_of else ""
+        raise ValueError(f"{name} cannot take these arguments. {usage}{hint}")
+    given = dict(zip(order, positional, strict=False))
+    for keyword, value in named.items():
+        if keyword == "of" and not signature.takes_of:
+            raise ValueError(f"{name} reads several fields and takes no of=. Remove it.")
+        if keyword not in (*order, "of", "ago", "every"):
+            raise ValueError(f"{name} has no argument {keyword:.40}. {usage}")
+        if keyword in given:
+            raise ValueError(f"{name} is given {keyword} twice. {usage}")
+        given[keyword] = value
+    if missing := [argument for argument in signature.arguments if argument not in given]:
+        raise ValueError(f"{name} needs {' and '.join(missing)}. {usage}")
+
+    arguments = tuple(
+        _number(name, argument, given[argument])
+        if shortest is None
+        else _count(name, argument, given[argument], shortest)
+        for argument, shortest in signature.arguments.items()
+    )
+    if name == "macd" and arguments[0] >= arguments[1]:
+        raise ValueError(
+            f"macd's fast period ({arguments[0]}) must be shorter than its slow one "
+            f"({arguments[1]}), as in macd(12, 26, 9)."
+        )
+    part = given.get("part", signature.parts[0]) if signature.parts else None
+    if signature.parts and part not in signature.parts:
+        choices = ", ".join(f'"{choice}"' for choice in signature.parts)
+        raise ValueError(f"{name} has no part {part!r:.40}. Choose from {choices}.")
+    of = given.get("of", "close") if signature.takes_of else None
+    if signature.takes_of and not isinstance(of, str):
+        raise ValueError(
+            'of= takes a name in quotes: a field such as "high", or an earlier key of indicators.'
+        )
+    if given.get("every") is not None:
+        interval_seconds(given["every"])
+    ago = _count(name, "ago", given.get("ago", 0), 0, " The previous bar is ago=1.")
+    return Indicator(name, arguments, part, of, ago, given.get("every"))
+
+
+def check_entry(key: object, indicator: Indicator, earlier: Collection[str]) -> None:
+    """Check an indicator's place in the dictionary. A ValueError says what to write instead."""
+    if not isinstance(key, str) or not 0 < len(key) <= 100:
+        raise ValueError(f'The key {key!r:.40} must be a short name in quotes, such as "trend".')
+    if key in BAR_FIELDS or key in INPUTS:
+        raise ValueError(f'The key "{key}" hides a field or input. Rename it, say "my_{key}".')
+    if len(earlier) >= limits.INDICATORS:
+        raise ValueError(f"There are over {limits.INDICATORS} indicators. Remove some.")
+    if indicator.of is None or indicator.of in INPUTS:
+        return
+    if indicator.of not in earlier:
+        raise ValueError(
+            f"of={indicator.of!r:.40} is neither an input ({', '.join(INPUTS)}) nor a key "
+            f"that comes before this one.{suggestion(indicator.of, [*INPUTS, *earlier])}"
+        )
+    if indicator.every is not None:
+        raise ValueError(
+            f'every= cannot be used with the key "{indicator.of}" as of=. Use a price field.'
+        )
+
+
+def _count(name: str, argument: str, value: object, least: int, hint: str = "") -> int:
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if type(value) is not int:
+        raise ValueError(
+            f"{name}'s {argument} counts bars, so it must be a whole number, not {value!r:.40}."
+        )
+    if value < least:
+        raise ValueError(f"{name}'s {argument} must be {least} or more.{hint}")
+    if value > limits.PERIOD_BARS:
+        raise ValueError(f"{name}'s {argument} must be at most {limits.PERIOD_BARS:,}.")
+    return value
+
+
+def _number(name: str, argument: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 1e6:
+        raise ValueError(f"{name}'s {argument} must be a number from 0 to 1,000,000.")
+    return float(value)

@@ -1,0 +1,110 @@
+"""All that can be learnt from a source without running any of it."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from types import CodeType
+from typing import Any
+
+from assay.sandbox import catalogue
+from assay.sandbox.child import allowlist, bar_use, outline, policy, tree
+from assay.sandbox.child.structure import structure
+from assay.sandbox.problems import Problem, SourceError
+
+
+@dataclass(frozen=True)
+class Program:
+    """An allowed source, compiled. Its parameters are looked up, so one compilation serves all."""
+
+    code: CodeType
+    outline: outline.Outline
+    defaults: dict[str, int | float]
+    use: bar_use.BarUse
+    counts_steps: bool
+
+
+@dataclass
+class Inspection:
+    problems: list[Problem] = field(default_factory=list)
+    findings: dict[str, Any] = field(default_factory=dict)
+    program: Program | None = None
+
+    def report(self) -> dict[str, Any]:
+        return {"problems": [asdict(problem) for problem in self.problems], **self.findings}
+
+
+def inspect(source: str) -> Inspection:
+    try:
+        module = tree.parse(source)
+        visits = tree.walk(module)
+    except SourceError as error:
+        return Inspection(list(error.problems))
+
+    parts = outline.find(module)
+    problems = [*allowlist.refusals(visits), *outline.shortcomings(module, parts)]
+    if parts is None:
+        return Inspection(problems)
+    use = bar_use.survey(visits, parts.on_bar)
+    problems += use.misuses
+    literals, market = outline.places(source, parts)
+    findings = {
+        "literals": {name: asdict(literal) for name, literal in literals.items()},
+        "market": asdict(market),
+        "structure": structure(visits, parts),
+    }
+    if problems:
+        # Loading would find these, but a refused source is never loaded.
+        problems += _evident_problems(visits, parts, use)
+        return Inspection(problems, findings)
+
+    defaults = {name: literal.value for name, literal in literals.items()}
+    try:
+        code, counts_steps = policy.compile_source(module, visits, parts)
+    except SourceError as error:
+        return Inspection(list(error.problems), findings)
+    return Inspection([], findings, Program(code, parts, defaults, use, counts_steps))
+
+
+def _evident_problems(
+    visits: list[tree.Visit], parts: outline.Outline, use: bar_use.BarUse
+) -> Iterator[Problem]:
+    """Mistakes in indicators and fields that show without running the class body."""
+    mentions = [
+        visit
+        for visit in visits
+        if "indicators" in (getattr(visit.node, "id", None), getattr(visit.node, "attr", None))
+    ]
+    keys = _written_keys(parts.members.get("indicators")) if mentions else []
+    if keys is not None and len(mentions) <= 1:
+        yield from use.unknown_fields(keys)
+
+    values = {name: value for name, (_, value) in parts.parameters.items()}
+
+    def value_of(node: ast.expr) -> Any:
+        return values[node.id] if isinstance(node, ast.Name) else ast.literal_eval(node)
+
+    for node, _, scope, line, _ in visits:
+        if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and scope.is_class):
+            continue
+        if node.func.id not in catalogue.SIGNATURES or scope.binding(node.func.id) is not None:
+            continue
+        try:
+            positional = [value_of(argument) for argument in node.args]
+            named = {str(keyword.arg): value_of(keyword.value) for keyword in node.keywords}
+        except (KeyError, TypeError, ValueError, OverflowError):
+            continue  # Only running the code would tell.
+        try:
+            catalogue.bind(node.func.id, positional, named)
+        except ValueError as error:
+            yield Problem(line, "bad_indicator", str(error))
+
+
+def _written_keys(node: ast.expr | None) -> list[str] | None:
+    """The keys of a dictionary where each is written out."""
+    match node:
+        case ast.Dict(keys=keys) if all(isinstance(key, ast.Constant) for key in keys):
+            return [str(key.value) for key in keys if isinstance(key, ast.Constant)]
+        case ast.Call(func=ast.Name(id="dict"), args=[], keywords=keywords):
+            names = [keyword.arg for keyword in keywords if keyword.arg]
+            return names if len(names) == len(keywords) else None
+    return None

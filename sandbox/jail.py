@@ -1,0 +1,137 @@
+"""One jailed child, as the parent sees it: every read and write has a deadline."""
+
+import contextlib
+import json
+import os
+import signal
+import socket
+import struct
+import time
+from typing import Any, NoReturn
+
+from assay.sandbox import limits, replies
+from assay.sandbox.frames import HEADER, TARGET, Kind, frame
+from assay.sandbox.problems import JailError, Problem, SourceError
+from assay.sandbox.zygote_process import zygote
+
+_TOO_SLOW = Problem(
+    None,
+    "time_limit",
+    f"The source took over {limits.SECONDS_PER_BAR:g} seconds on one bar. "
+    "Look for a huge number or collection.",
+)
+_TOO_LONG = Problem(
+    None,
+    "cpu_limit",
+    "The source used more processor time than a whole run may: 10 seconds and 2 ms a bar. "
+    "Use indicators instead of loops over history.",
+)
+_DEATHS = {
+    -signal.SIGXCPU: _TOO_LONG,
+    -signal.SIGSYS: Problem(None, "forbidden_call", "The source tried to leave the jail."),
+}
+_CRASHED = Problem(
+    None, "crashed", "The source crashed its interpreter. Look for very deeply nested data."
+)
+
+
+class Child:
+    """After a SourceError or JailError the child is of no more use."""
+
+    def __init__(self, bars: int, hash_seed: int) -> None:
+        self._zygote = zygote(hash_seed)
+        self._socket, theirs = socket.socketpair()
+        self._socket.setblocking(True)
+        self._fd = self._socket.fileno()
+        # The kernel keeps these deadlines, which saves a poll before each bar's read.
+        patience = struct.pack("ll", int(limits.SILENCE_SECONDS), 0)
+        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, patience)
+        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, patience)
+        self._cpu_seconds = limits.cpu_seconds(bars)
+        with theirs:
+            self.pid = self._zygote.fork(theirs, self._cpu_seconds)
+
+    def close(self) -> None:
+        if self._socket.fileno() >= 0:
+            self._hang_up()
+            with contextlib.suppress(JailError):  # Children die with their zygote.
+                self._zygote.kill(self.pid)
+
+    def ask(self, kind: Kind, request: Any, answer: Kind) -> bytes:
+        self.send(kind, json.dumps(request).encode())
+        return self.receive(answer)
+
+    def send(self, kind: Kind, payload: bytes = b"") -> None:
+        self._write(frame(kind, payload))
+
+    def receive(self, expected: Kind, header: bytes = b"") -> bytes:
+        """The payload of the next frame, which must be of the expected kind."""
+        # A child that only ever says that it is busy uses no processor time to be limited by.
+        deadline = time.monotonic() + 4 * self._cpu_seconds
+        while time.monotonic() < deadline:
+            kind, size = HEADER.unpack(header + self._read(HEADER.size - len(header)))
+            header = b""
+            if (kind, size) == (Kind.BUSY, 0) and expected == Kind.CHANGES:
+                continue
+            if kind not in (expected, Kind.FAULT) or size > limits.FRAME_BYTES:
+                raise replies.broken_protocol()
+            payload = self._read(size)
+            if kind == Kind.FAULT:
+                raise replies.fault(payload)
+            return payload
+        raise SourceError([_TOO_LONG])
+
+    def exchange(self, row: bytes) -> float:
+        """Lock-step: send one bar, and read its target."""
+        try:
+            sent = os.write(self._fd, row)
+            if sent < len(row):
+                self._write(row[sent:])
+            reply = os.read(self._fd, TARGET.size)
+        except OSError as error:
+            self._explain(error)
+        if len(reply) < TARGET.size:
+            reply += self._read(TARGET.size - len(reply))
+        kind, target = TARGET.unpack(reply)
+        if kind == Kind.FAULT:
+            self.receive(Kind.FAULT, reply)
+        if kind != Kind.TARGET or not -1 <= target <= 1:
+            raise replies.broken_protocol()
+        return target  # type: ignore[no-any-return]
+
+    def _write(self, data: bytes) -> None:
+        rest, deadline = memoryview(data), time.monotonic() + limits.SILENCE_SECONDS
+        try:
+            while rest := rest[os.write(self._fd, rest) :]:
+                if time.monotonic() > deadline:
+                    raise BlockingIOError
+        except OSError as error:
+            self._explain(error)
+
+    def _read(self, size: int) -> bytes:
+        data, deadline = bytearray(), time.monotonic() + limits.SILENCE_SECONDS
+        try:
+            while len(data) < size:
+                if data and time.monotonic() > deadline:
+                    raise BlockingIOError
+                if not (part := os.read(self._fd, size - len(data))):
+                    raise ConnectionError
+                data += part
+        except OSError as error:
+            self._explain(error)
+        return bytes(data)
+
+    def _explain(self, error: OSError) -> NoReturn:
+        if isinstance(error, BlockingIOError):
+            raise SourceError([_TOO_SLOW]) from None
+        try:
+            exit_code = self._zygote.reap(self.pid)
+        finally:
+            self._hang_up()
+        if exit_code in (-signal.SIGKILL, -signal.SIGTERM):
+            raise JailError("The jailed process was killed from outside. Try again.") from None
+        raise SourceError([_DEATHS.get(exit_code, _CRASHED)]) from None
+
+    def _hang_up(self) -> None:
+        self._socket.close()
+        self._fd = -1  # The number may be given to another file now.

@@ -1,0 +1,26 @@
+"""What one source may use. The manual states each of these."""
+
+SOURCE_BYTES = 100_000
+NESTING_DEPTH = 150
+INDICATORS = 64
+PERIOD_BARS = 100_000
+
+STEPS_PER_BAR = 1_000_000
+SECONDS_PER_BAR = 2.0
+MEMORY_BYTES = 512 * 2**20
+
+PRINTS_PER_BAR = 1_000
+PRINTED_CHARS_PER_BAR = 100_000
+PRINTED_CHARS_KEPT = 10_000
+
+PROBLEMS_KEPT = 100
+MESSAGE_CHARS = 500
+FRAME_BYTES = 4 * 2**20
+
+# The parent's own clock, for work that the child cannot interrupt, such as sum(range(10**12)).
+SILENCE_SECONDS = 4.0
+
+
+def cpu_seconds(bars: int) -> int:
+    """Processor time for a whole run: it adds up, so it scales with the bars."""
+    return 10 + bars // 500

@@ -1,0 +1,98 @@
+"""The ways to run a source. Each gets a child of its own, and none parses the source here."""
+
+import platform
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from importlib.metadata import version
+from typing import Any
+
+from assay.sandbox.bars import Bars, iso
+from assay.sandbox.decisions import Decisions
+from assay.sandbox.problems import Problem, SourceError
+from assay.sandbox.runner import Run, Runner, Strategy
+
+# Batch and lock-step use different zygotes, so that hashes and addresses differ between them.
+_BATCH_SEED, _LOCK_STEP_SEED = 1, 2
+
+
+def versions() -> dict[str, str]:
+    """What, beside source and bars, a decision could depend on."""
+    return {"python": platform.python_version(), "ta_lib": version("TA-Lib")}
+
+
+def check(
+    typed: str, parameters: Mapping[str, Any] | None = None, market: str | None = None
+) -> Strategy:
+    """Validate, bake and load a source, without bars."""
+    with Runner(typed, 0, _BATCH_SEED) as runner:
+        runner.inspect(parameters or {}, market)
+        return runner.load({})
+
+
+def run(
+    typed: str,
+    bars: Bars,
+    parameters: Mapping[str, Any] | None = None,
+    market: str | None = None,
+    *,
+    allow_short: bool = False,
+) -> Run:
+    """Batch mode: fast, and free of look-ahead for as long as the language holds."""
+    with Runner(typed, len(bars), _BATCH_SEED) as runner:
+        runner.inspect(parameters or {}, market)
+        strategy = runner.load({})
+        return Run(strategy, *runner.run_batch(bars, allow_short=allow_short))
+
+
+def run_sets(
+    typed: str, bars: Bars, sets: Sequence[Mapping[str, Any]], *, allow_short: bool = False
+) -> Iterator[Run | SourceError]:
+    """Batch mode for each set of parameters in order. One that fails does not stop the rest."""
+    done = 0
+    while done < len(sets):
+        with Runner(typed, len(bars) * (len(sets) - done), _BATCH_SEED) as runner:
+            runner.inspect({}, None)
+            for parameters in sets[done:]:
+                done += 1
+                try:
+                    strategy = runner.load(parameters)
+                    result = Run(strategy, *runner.run_batch(bars, allow_short=allow_short))
+                except SourceError as error:
+                    yield error
+                    break
+                yield result
+
+
+def lock_step(typed: str, bars: Bars, *, allow_short: bool = False) -> Runner:
+    """A runner that stands before the first bar. The future is never in its child at all."""
+    with ExitStack() as on_failure:
+        runner = on_failure.enter_context(Runner(typed, len(bars), _LOCK_STEP_SEED))
+        runner.inspect({}, None)
+        runner.load({})
+        runner.begin_lock_step(bars, allow_short=allow_short)
+        on_failure.pop_all()
+    return runner
+
+
+def run_sealed(source: str, bars: Bars, searched: Decisions) -> Decisions:
+    """Replay `searched` in lock-step and, only if it agrees, go on through the sealed bars.
+
+    A message or a line could carry prices out, so a fault on those bars says nothing but its code.
+    """
+    with lock_step(source, bars) as runner:
+        runner.step(searched.stop)
+        if (bar := runner.stepped.first_difference(searched)) is not None:
+            message = (
+                f"Run again one bar at a time, the source decided differently at bar {bar + 1:,} "
+                f"({iso(bars.time[bar])}). Do not depend on the order of a set (use sorted) "
+                "or on the text of an object."
+            )
+            raise SourceError([Problem(None, "not_repeatable", message)], source)
+        with suppress(SourceError):
+            runner.step(len(bars))
+            return runner.stepped
+    message = (
+        "The source failed on the sealed bars, and nothing more is told of them. Look for a "
+        "division by zero or another case that it does not handle."
+    )
+    raise SourceError([Problem(None, "holdout_fault", message)], source)

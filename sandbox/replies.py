@@ -1,0 +1,137 @@
+"""Read what a child says. Once a source has run there, none of it is trusted."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from assay.sandbox import catalogue, limits
+from assay.sandbox.baking import Literal, MarketPlace
+from assay.sandbox.bars import Floats, Integers
+from assay.sandbox.problems import Problem, SourceError
+
+_T = TypeVar("_T")
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+@dataclass(frozen=True)
+class Findings:
+    """What inspection found, before any of the source ran."""
+
+    problems: list[Problem]
+    literals: dict[str, Literal]
+    market: MarketPlace | None
+    structure: str
+
+
+@dataclass(frozen=True)
+class Declarations:
+    """What a loaded class declares. `lines` says where each indicator was written."""
+
+    indicators: dict[str, catalogue.Indicator]
+    lines: dict[str, int | None]
+    ranges: dict[str, tuple[float, float]]
+    columns: list[str]
+
+
+def broken_protocol() -> SourceError:
+    message = "The jailed process gave an answer that no allowed source can cause."
+    return SourceError([Problem(None, "broken_protocol", message)])
+
+
+@contextmanager
+def _distrust() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError, OverflowError):
+        raise broken_protocol() from None
+
+
+def _exactly(kind: type[_T], value: Any) -> _T:
+    if type(value) is not kind:
+        raise TypeError
+    return value
+
+
+def _require(condition: bool) -> None:
+    if not condition:
+        raise ValueError
+
+
+def _text(value: Any, limit: int) -> str:
+    """Bounded, and without the control characters that would drive a terminal."""
+    return _UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", _exactly(str, value)[:limit])
+
+
+def _place(value: Any) -> int | None:
+    _require(value is None or 0 <= _exactly(int, value) < 2**31)
+    return value  # type: ignore[no-any-return]
+
+
+def _problems(entries: Any) -> list[Problem]:
+    found = []
+    for entry in _exactly(list, entries):
+        _require(re.fullmatch("[a-z_]{1,40}", entry["code"]) is not None)
+        message = _text(entry["message"], limits.MESSAGE_CHARS)
+        found.append(Problem(_place(entry["line"]), entry["code"], message))
+    in_order = sorted(dict.fromkeys(found), key=lambda problem: problem.line or 0)
+    return in_order[: limits.PROBLEMS_KEPT]
+
+
+def fault(payload: bytes) -> SourceError:
+    with _distrust():
+        report = json.loads(payload)
+        problems = _problems(report["problems"])
+        _require(bool(problems))
+        return SourceError(problems, bar=_place(report["bar"]))
+
+
+def findings(payload: bytes) -> Findings:
+    with _distrust():
+        report = json.loads(payload)
+        return Findings(
+            _problems(report["problems"]),
+            {name: Literal(**one) for name, one in report.get("literals", {}).items()},
+            MarketPlace(**report["market"]) if "market" in report else None,
+            hashlib.sha256(report.get("structure", "").encode()).hexdigest(),
+        )
+
+
+def declarations(payload: bytes, parameters: Mapping[str, float]) -> Declarations:
+    with _distrust():
+        report = json.loads(payload)
+        indicators: dict[str, catalogue.Indicator] = {}
+        lines, ranges = {}, {}
+        for entry in _exactly(list, report["indicators"]):
+            indicator = catalogue.bind(entry["name"], (), entry["keywords"])
+            catalogue.check_entry(entry["key"], indicator, indicators)
+            indicators[entry["key"]], lines[entry["key"]] = indicator, _place(entry["line"])
+        for name, (low, high) in report["ranges"].items():
+            _require(name in parameters and -1e15 < low <= high < 1e15)
+            ranges[name] = (low, high)
+        columns = _exactly(list, report["columns"])
+        known = {*catalogue.PRICE_FIELDS, *catalogue.CLOCK_FIELDS, *indicators}
+        _require(len(set(columns) & known) == len(columns))
+        return Declarations(indicators, lines, ranges, columns)
+
+
+def changes(payload: bytes, start: int, stop: int, before: float) -> tuple[Integers, Floats]:
+    """The changes of target within bars `start` up to `stop`."""
+    with _distrust():
+        _require(len(payload) % 16 == 0)
+        half = len(payload) // 2
+        bars = np.frombuffer(payload[:half], np.int64)
+        targets = np.frombuffer(payload[half:], np.float64)
+        _require(bool(((bars >= start) & (bars < stop)).all() and (np.diff(bars) > 0).all()))
+        _require(bool((np.abs(targets) <= 1).all() and np.diff(targets, prepend=before).all()))
+        return bars, targets
+
+
+def printed(payload: bytes) -> str:
+    with _distrust():
+        return _text(json.loads(payload), limits.PRINTED_CHARS_KEPT)
