@@ -1,0 +1,1 @@
+"""Where bars come from: files, DataFrames and simulation."""

@@ -1,0 +1,1 @@
+"""Pure functions of arrays: figures, folds, the holdout test and the forward gate."""

@@ -1,0 +1,69 @@
+"""Read a CSV file of prices, plain or gzipped."""
+
+import gzip
+import re
+import zlib
+from pathlib import Path
+
+import pandas as pd
+
+from assay.factory.markets import times
+from assay.factory.markets.prices import Prices, clean, price_columns
+from assay.factory.refusal import Refusal
+
+_TIME_NAMES = ("datetime", "timestamp", "opentime", "gmttime", "date", "time", "unix", "unnamed0")
+
+
+def read(path: Path) -> Prices:
+    try:
+        return _from_table(_table(path))
+    except Refusal as refusal:
+        raise Refusal(refusal.code, f"{path}: {refusal}") from None
+
+
+def _table(path: Path) -> pd.DataFrame:
+    """The file's rows, indexed by their line numbers."""
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rt", encoding="utf-8-sig") as file:
+            blank_lines = 0
+            while (header := file.readline(10_000)).isspace():
+                blank_lines += 1
+            file.seek(0)
+            table = pd.read_csv(
+                file,
+                sep=max(",;\t|", key=header.count),
+                skiprows=blank_lines,
+                skip_blank_lines=False,
+                skipinitialspace=True,
+                index_col=False,
+                low_memory=False,
+                float_precision="round_trip",
+            )
+    except FileNotFoundError:
+        raise Refusal("no_such_file", "There is no such file. Check the path.") from None
+    except UnicodeDecodeError:
+        raise Refusal("bad_prices", "This is not UTF-8 text. Save it as CSV in UTF-8.") from None
+    except pd.errors.EmptyDataError:
+        raise Refusal("bad_prices", "The file is empty. Give a CSV file of prices.") from None
+    except (OSError, EOFError, zlib.error, pd.errors.ParserError) as error:
+        cause = str(getattr(error, "strerror", None) or error).strip()
+        raise Refusal(
+            "bad_prices", f"It cannot be read ({cause}). Give a whole CSV file."
+        ) from None
+    table.index += blank_lines + 2
+    return table.dropna(how="all")
+
+
+def _from_table(table: pd.DataFrame) -> Prices:
+    columns = price_columns(table)
+    names = {re.sub(r"[^a-z0-9]", "", str(name).lower()): name for name in table.columns}
+    time_name = next((names[name] for name in _TIME_NAMES if name in names), None)
+    if time_name is None:
+        raise Refusal("bad_prices", "No column holds the time. Name one time, date or timestamp.")
+    if table.empty:
+        raise Refusal("bad_prices", "There is a header but no bars. Give a file with prices.")
+    cells = table[time_name].astype(str).fillna("")
+    if time_name == names.get("date") and "time" in names:
+        cells += " " + table[names["time"]].astype(str).fillna("")
+    return clean(times.column(cells), columns, table.index.to_numpy())

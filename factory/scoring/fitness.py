@@ -1,0 +1,46 @@
+"""Returns beyond the two benchmarks, and the fitness by which strategies are ranked."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from assay.factory.scoring.thresholds import Thresholds
+from assay.sandbox import Account, Bars
+from assay.sandbox.bars import YEAR, Floats
+from assay.sandbox.fills import FLOOR
+
+
+@dataclass(frozen=True, eq=False)
+class Excess:
+    """Each bar's return beyond cash, and beyond a costless holding of the mean exposure."""
+
+    cash: Floats
+    matched: Floats
+
+
+def log_excess(account: Account) -> Excess:
+    over_cash = np.log1p(account.returns)
+    benchmark = np.maximum(account.exposure.mean() * account.market_returns, FLOOR - 1)
+    over_matched = over_cash - np.log1p(benchmark)
+    if account.ruined_at is not None:
+        over_matched[account.ruined_at + 1 :] = 0.0
+    return Excess(over_cash, over_matched)
+
+
+def epoch_sums(per_bar: Floats, bars: Bars, epoch_seconds: int) -> Floats:
+    """Add log returns up by epoch. A missing mark carries forward; a partial epoch is dropped."""
+    boundaries = np.arange(bars.time[0], bars.end + 1, epoch_seconds)
+    closed = np.searchsorted(bars.time + bars.bar_seconds, boundaries, "right")
+    return np.diff(np.concatenate(([0.0], per_bar.cumsum()))[closed])
+
+
+def fitness(account: Account, thresholds: Thresholds) -> float:
+    """Mean less lambda deviations of the epochs' excess, against the harder benchmark."""
+    if not len(account.bars):
+        return 0.0
+    epoch_seconds = max(thresholds.epoch_hours * 3600, account.bars.bar_seconds)
+    penalty = thresholds.sharpe_hurdle / math.sqrt(YEAR / epoch_seconds)
+    excess = log_excess(account)
+    epochs = [epoch_sums(x, account.bars, epoch_seconds) for x in (excess.cash, excess.matched)]
+    return min(float(x.mean() - penalty * x.std()) if len(x) else 0.0 for x in epochs)

@@ -1,0 +1,129 @@
+"""The forward gate and the demotion rules, at every bar of a paper record.
+
+Each value depends on its own bar and earlier ones alone, so looking at every bar costs nothing.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from assay.factory.scoring import figures
+from assay.factory.scoring.expectation import Expectation, over_matched
+from assay.factory.scoring.thresholds import Thresholds
+from assay.sandbox import Account
+from assay.sandbox.bars import DAY, Floats
+
+# Keeps an overwhelming E finite, so that it can be written as JSON.
+_LARGEST_LOG = 690.0
+
+
+@dataclass(frozen=True)
+class Breach:
+    """A demotion rule that was met: the figure that met it, and the limit."""
+
+    bar: int
+    rule: str
+    value: float
+    limit: float
+
+
+@dataclass(frozen=True, eq=False)
+class Forward:
+    """A paper record. `passes` is whether the forward gate holds at each bar."""
+
+    account: Account
+    e_value: Floats
+    active_weeks: Floats
+    passes: NDArray[np.bool_]
+    ready_at: int | None
+    breach: Breach | None
+
+
+def e_process(x: Floats, deviation: float, expected: Expectation, limits: Thresholds) -> Floats:
+    """The wealth of a bettor who stakes on x being positive, averaged over several stakes."""
+    if deviation <= figures.NO_DEVIATION:
+        return np.ones(len(x))
+    stakes = np.array(limits.bet_sharpes) / (deviation * math.sqrt(expected.bars_per_year))
+    if expected.market_volatility > 0:
+        stakes = np.minimum(stakes, limits.bet_cap / expected.market_volatility)
+    with np.errstate(divide="ignore"):  # A stake that is lost whole stays at 0 for good.
+        logs = np.log(np.maximum(1 + np.outer(stakes, x), 0.0)).cumsum(axis=1)
+    wealth: Floats = np.exp(np.minimum(logs, _LARGEST_LOG)).mean(axis=0)
+    return wealth
+
+
+def required_sharpe(expected: Expectation, limits: Thresholds) -> float:
+    """The Sharpe ratio under which an edge counts as gone."""
+    low, high = limits.edge_gone_sharpes
+    return min(max((expected.holdout_sharpe or 0.0) / 2, low), high)
+
+
+def edge_gone(y: Floats, expected: Expectation, limits: Thresholds) -> Floats:
+    """D = max(D, 1) x max(0, 1 - b (y - mu)): a bet against the edge that starts afresh at will."""
+    s = expected.matched_deviation
+    if s <= figures.NO_DEVIATION:
+        return np.ones(len(y))
+    per_bar = required_sharpe(expected, limits) / math.sqrt(expected.bars_per_year)
+    logs = np.log(np.maximum(1 - per_bar / s * (y - per_bar * s), 1e-300)).cumsum()
+    lowest_before = np.minimum.accumulate(np.concatenate(([0.0], logs)))[:-1]
+    evidence: Floats = np.exp(np.minimum(logs - lowest_before, _LARGEST_LOG))
+    return evidence
+
+
+def drawdown_limit(expected: Expectation, limits: Thresholds) -> float:
+    low, high = limits.drawdown_bounds
+    return min(max(limits.drawdown_times * expected.worst_drawdown, low), high)
+
+
+def follow(
+    account: Account, registered_at: int, expected: Expectation, limits: Thresholds
+) -> Forward:
+    """Judge an account that holds only bars which opened after its registration."""
+    returns, excess = account.returns, over_matched(account, expected.exposure)
+    e_value = np.minimum(
+        e_process(returns, expected.cash_deviation, expected, limits),
+        e_process(excess, expected.matched_deviation, expected, limits),
+    )
+    fills = np.searchsorted(account.fills.bar, np.arange(len(returns)), "right")
+    weeks = figures.active_weeks(account)
+    passes = (
+        (e_value >= limits.ready_e_value)
+        & (fills >= limits.ready_fills)
+        & (weeks >= limits.ready_weeks)
+    )
+    ready_at = _first(passes)
+    on_paper = len(returns) if ready_at is None else ready_at
+
+    drawdown, deepest = (
+        figures.drawdowns(account.equity, account.cash),
+        drawdown_limit(expected, limits),
+    )
+    against = np.zeros(len(returns))
+    against[on_paper + 1 :] = edge_gone(excess[on_paper + 1 :], expected, limits)
+    exposed = (account.exposure != 0).cumsum()
+    losing = ((account.exposure != 0) & (returns < 0)).cumsum() / np.maximum(exposed, 1)
+    days = (account.bars.time[:on_paper] + account.bars.bar_seconds - registered_at) / DAY
+    rules = (
+        ("drawdown", drawdown > deepest, drawdown, deepest),
+        ("edge_gone", against >= limits.edge_gone_evidence, against, limits.edge_gone_evidence),
+        (
+            "not_reproducing",
+            (exposed >= limits.losing_least_bars) & (losing > limits.losing_share),
+            losing,
+            limits.losing_share,
+        ),
+        ("unproven", days >= limits.unproven_days, days, limits.unproven_days),
+    )
+    breaches = [
+        Breach(bar, rule, float(values[bar]), limit)
+        for rule, met, values, limit in rules
+        if (bar := _first(met)) is not None
+    ]
+    breach = min(breaches, key=lambda one: one.bar, default=None)
+    return Forward(account, e_value, weeks, passes, ready_at, breach)
+
+
+def _first(flags: NDArray[np.bool_]) -> int | None:
+    return int(flags.argmax()) if flags.any() else None

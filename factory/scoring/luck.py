@@ -1,0 +1,36 @@
+"""What luck alone would give, and what an amount of history can show."""
+
+import math
+from collections.abc import Sequence
+from statistics import NormalDist
+
+import numpy as np
+
+_quantile = NormalDist().inv_cdf
+_POWER = 0.8
+_TRIALS_TO_MEASURE_SPREAD = 10
+
+
+def expected_best(trials: int, deviation: float) -> float:
+    """The expected highest of that many Sharpe ratios with no skill (Bailey and Lopez de Prado)."""
+    if trials < 2:
+        return 0.0
+    near, far = _quantile(1 - 1 / trials), _quantile(1 - 1 / (trials * math.e))
+    return deviation * ((1 - np.euler_gamma) * near + np.euler_gamma * far)
+
+
+def luck_sharpe(trials: int, sharpes: Sequence[float], years: float) -> float:
+    """The annual Sharpe ratio that luck alone would give the best of these trials.
+
+    Related trials scatter less than independent ones, so their own spread is used. A spread beyond
+    that of pure chance comes from skill or costs, and is not counted as luck.
+    """
+    deviation = 1 / math.sqrt(years)
+    if len(sharpes) >= _TRIALS_TO_MEASURE_SPREAD:
+        deviation = min(deviation, float(np.std(sharpes)))
+    return expected_best(trials, deviation)
+
+
+def detectable_sharpe(years: float, alpha: float) -> float:
+    """The smallest annual Sharpe ratio that passes four times in five on this much data."""
+    return (_quantile(1 - min(alpha, 0.5)) + _quantile(_POWER)) / math.sqrt(years)
