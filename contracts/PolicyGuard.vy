@@ -286,7 +286,9 @@ def trade(buy: bool, amountIn: uint256, barTime: uint256):
     self._checkBar(barTime)
     assert amountIn != 0, "zero_amount"
     available: uint256 = self.held[cash if buy else asset]
-    assert amountIn <= available, refusals.over("insufficient_balance", amountIn, available)
+    # A sale is checked before it is valued, which could overflow. A purchase meets the policy
+    # first, so that one over a limit is refused by that limit's name.
+    assert buy or amountIn <= available, refusals.over("insufficient_balance", amountIn, available)
 
     rate: uint256 = self._rate()
     size: uint256 = amountIn if buy else self._valueUp(amountIn, rate)
@@ -297,6 +299,7 @@ def trade(buy: bool, amountIn: uint256, barTime: uint256):
     assert size <= left, refusals.over("term_turnover_exceeded", size, left)
     leftToday: uint256 = self._dailyTurnoverLeft()
     assert size <= leftToday, refusals.over("daily_turnover_exceeded", size, leftToday)
+    assert amountIn <= available, refusals.over("insufficient_balance", amountIn, available)
 
     self.termTurnoverLeft = left - size
     self.turnoverByDay[term][block.timestamp // DAY_SECONDS] += size

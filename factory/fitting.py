@@ -1,8 +1,7 @@
 """Fit a strategy's parameters walk-forward, each fold on the bars before it alone."""
 
-from collections.abc import Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Any
 
 from assay import sandbox
 from assay.factory.refusal import Refusal
@@ -14,12 +13,20 @@ from assay.sandbox.fills import DEFAULT_CASH
 
 
 @dataclass(frozen=True, eq=False)
+class Tried:
+    """One set of parameters: the hash of the source with them baked in, and its run if it ran."""
+
+    key: str
+    run: Run | None
+
+
+@dataclass(frozen=True, eq=False)
 class Fit:
-    """`last` is the last fold's choice, baked. `tried` pairs each set with its run, or None."""
+    """`last` is the last fold's choice, baked."""
 
     walk: walk_forward.WalkForward
     last: Strategy | None
-    tried: list[tuple[dict[str, int | float], Run | None]]
+    tried: list[Tried]
 
 
 def fit(
@@ -29,7 +36,7 @@ def fit(
     thresholds: Thresholds,
     *,
     start: int,
-    fixed: Mapping[str, Any],
+    fixed: Collection[str] = (),
     cash: float = DEFAULT_CASH,
     allow_short: bool = False,
 ) -> Fit:
@@ -49,11 +56,8 @@ def fit(
     if typed not in sets and all(low <= typed[name] <= high for name, (low, high) in free.items()):
         sets.insert(0, typed)
     results = list(sandbox.run_sets(strategy.source, bars, sets, allow_short=allow_short))
-    tried = [
-        (values, None if isinstance(run, SourceError) else _as_traded(run, allow_short))
-        for values, run in zip(sets, results, strict=True)
-    ]
-    if not (runs := [run for _, run in tried if run is not None]):
+    tried = [_tried(result, allow_short) for result in results]
+    if not (runs := [one.run for one in tried if one.run is not None]):
         raise Refusal("nothing_to_fit", f"Every set within the ranges failed. First: {results[0]}")
 
     chosen, joined = walk_forward.choose_and_join(runs, bars, costs, thresholds, start=start)
@@ -64,5 +68,8 @@ def fit(
     return Fit(walk, chosen[-1].strategy, tried)
 
 
-def _as_traded(run: Run, allow_short: bool) -> Run:
-    return run if allow_short else replace(run, decisions=run.decisions.long_only())
+def _tried(result: Run | SourceError, allow_short: bool) -> Tried:
+    if isinstance(result, SourceError):
+        return Tried(sandbox.code_hash(result.source or ""), None)
+    traded = result if allow_short else replace(result, decisions=result.decisions.long_only())
+    return Tried(result.strategy.code_hash, traded)

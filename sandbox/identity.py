@@ -9,7 +9,7 @@ from assay.sandbox.problems import InputError, Problem, SourceError
 
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})[^`]*")
 _TRIPLE_QUOTE = re.compile("\"\"\"|'''")
-_NOT_TEXT = re.compile("[\x00-\x08\x0e-\x1a\ud800-\udfff]")
+_NOT_TEXT = re.compile("[\x00-\x08\x0e-\x1b\x9b\ud800-\udfff]")
 
 
 def code_hash(source: str) -> str:

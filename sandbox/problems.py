@@ -1,5 +1,6 @@
 """Why a source was refused or failed."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -46,3 +47,8 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     by_lower_case = {name.lower(): name for name in sorted(known)}
     close = get_close_matches(word.lower(), by_lower_case, n=1, cutoff=0.7)
     return f" Did you mean {by_lower_case[close[0]]}?" if close else ""
+
+
+def printable(text: str) -> str:
+    """Without the control characters that would drive a terminal, or that UTF-8 cannot hold."""
+    return re.sub("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "\ufffd", text)

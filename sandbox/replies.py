@@ -13,10 +13,9 @@ import numpy as np
 from assay.sandbox import catalogue, limits
 from assay.sandbox.baking import Literal, MarketPlace
 from assay.sandbox.bars import Floats, Integers
-from assay.sandbox.problems import Problem, SourceError
+from assay.sandbox.problems import Problem, SourceError, printable
 
 _T = TypeVar("_T")
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -64,8 +63,7 @@ def _require(condition: bool) -> None:
 
 
 def _text(value: Any, limit: int) -> str:
-    """Bounded, and without the control characters that would drive a terminal."""
-    return _UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", _exactly(str, value)[:limit])
+    return printable(_exactly(str, value)[:limit])
 
 
 def _place(value: Any) -> int | None:

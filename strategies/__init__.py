@@ -1,13 +1,19 @@
 """The template families and the controls: strategy source, read as text and never imported."""
 
-from importlib.resources import files
+from pathlib import Path
 
-__all__ = ["control_sources", "template_sources"]
+__all__ = ["control_sources", "template_path", "template_sources"]
+
+_HERE = Path(__file__).parent
 
 
 def template_sources() -> dict[str, str]:
     """Each family's source, by name."""
     return _sources("templates")
+
+
+def template_path(family: str) -> Path:
+    return _HERE / "templates" / f"{family}.py"
 
 
 def control_sources() -> dict[str, str]:
@@ -16,9 +22,4 @@ def control_sources() -> dict[str, str]:
 
 
 def _sources(folder: str) -> dict[str, str]:
-    found = sorted(files(__name__).joinpath(folder).iterdir(), key=lambda file: file.name)
-    return {
-        file.name.removesuffix(".py"): file.read_text(encoding="utf-8")
-        for file in found
-        if file.name.endswith(".py")
-    }
+    return {path.stem: path.read_text("utf-8") for path in sorted(_HERE.glob(f"{folder}/*.py"))}

@@ -1,0 +1,25 @@
+"""The `assay` command. Each command imports what it needs when it runs, so that help is quick."""
+
+from assay.factory.cli import data, demo, homes, registry, sources, strategies
+from assay.factory.cli.frame import group, remember_home
+
+__all__ = ["app", "main"]
+
+app = group(
+    "Backtest untrusted trading strategies, and give capped wallets to the proven few.",
+    *(demo.demo, sources.check, sources.backtest, homes.init, homes.status, strategies.submit),
+    *(strategies.paper, strategies.demote, homes.run, strategies.list_, strategies.show),
+)
+app.callback()(remember_home)
+app.add_typer(
+    group("Import, simulate and list markets.", data.import_, data.simulate, data.list_),
+    name="data",
+)
+app.add_typer(
+    group("Read the registry from the chain alone.", registry.list_, registry.show),
+    name="registry",
+)
+
+
+def main() -> None:
+    app(prog_name="assay")

@@ -1,1 +1,1 @@
-"""Where bars come from: files, DataFrames and simulation."""
+"""Where bars come from: files, DataFrames, simulation and a home's store."""

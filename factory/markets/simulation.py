@@ -12,7 +12,6 @@ from assay.sandbox import Bars
 from assay.sandbox.bars import YEAR, Floats
 
 BAR_SECONDS = 3600
-MOST_DAYS = 36_500
 
 
 @dataclass(frozen=True)
@@ -47,12 +46,6 @@ def simulate(
     edge_days: int | None = None,
 ) -> Bars:
     """Bars from `start`. Without an edge, or after `edge_days`, no price foretells another."""
-    if not (1 <= days <= MOST_DAYS and 0 < volatility <= 2 and 1e-6 <= price <= 1e6):
-        raise Refusal(
-            "bad_simulation",
-            f"Simulate from 1 to {MOST_DAYS:,} days, with an annual volatility above 0 and at most "
-            "2 (0.6 is 60%), from a price between 0.000001 and 1,000,000.",
-        )
     count = days * 24
     # One stream for each purpose, so that a longer market begins with the bars of a shorter one.
     noise, hidden, up, down, trading = np.random.default_rng(seed).spawn(5)

@@ -56,7 +56,7 @@ def _parse(cells: "pd.Series[str]") -> "pd.Series[pd.Timestamp]":
 
 def _seconds(times: "pd.Series[pd.Timestamp]", cells: "pd.Series[str]") -> Integers:
     _refuse_unreadable(times.isna(), cells)
-    return times.dt.as_unit("s").astype("int64").to_numpy(np.int64)
+    return np.array(times.dt.as_unit("s").astype("int64"), dtype=np.int64)
 
 
 def _epochs(cells: "pd.Series[str]") -> Integers:

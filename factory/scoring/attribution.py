@@ -23,15 +23,13 @@ class Parts:
         return self.market + self.timing + self.costs
 
 
-def in_cash(account: Account, exposure: float) -> Parts:
-    """The parts of the account's gain or loss."""
-    return Parts(*(float(part.sum()) for part in _per_bar(account, exposure)))
+def in_cash(account: Account, exposure: float, start: int = 0) -> Parts:
+    """The parts of the account's gain or loss from bar `start` on."""
+    return Parts(*(float(part[start:].sum()) for part in _per_bar(account, exposure)))
 
 
 def per_month(account: Account, exposure: float, start: int = 0) -> Parts:
     """The parts of the bars' returns from `start` on, added up and scaled to 30 days."""
-    if start >= len(account.bars):
-        return Parts(0.0, 0.0, 0.0)
     months = account.bars[start:].years * YEAR / (MONTH_DAYS * DAY)
     shares = (part / _before(account) for part in _per_bar(account, exposure))
     return Parts(*(float(share[start:].sum()) / months for share in shares))

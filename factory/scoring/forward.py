@@ -54,6 +54,10 @@ def e_process(x: Floats, deviation: float, expected: Expectation, limits: Thresh
     return wealth
 
 
+def e_text(e_value: float) -> str:
+    return f"{e_value:,.0f}" if 100 <= e_value < 1e9 else f"{e_value:.3g}"
+
+
 def required_sharpe(expected: Expectation, limits: Thresholds) -> float:
     """The Sharpe ratio under which an edge counts as gone."""
     low, high = limits.edge_gone_sharpes

@@ -1,20 +1,23 @@
-"""Candidates drawn from the template families."""
+"""Candidates, and how they are drawn from the template families."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, zip_longest
 
 from assay import sandbox
 from assay.factory.search.sampling import parameter_sets
 from assay.strategies import template_sources
 
+PASTE, TEMPLATE = "paste", "template"
+
 
 @dataclass(frozen=True)
 class Candidate:
-    """A source, and the parameters to bake into it."""
+    """A source as it was typed, where it came from, and the parameters to bake into it."""
 
-    family: str
     source: str
-    parameters: dict[str, int | float]
+    origin: str
+    family: str | None = None
+    parameters: dict[str, int | float] = field(default_factory=dict)
 
 
 def from_templates(count: int, seed: int) -> list[Candidate]:
@@ -23,7 +26,7 @@ def from_templates(count: int, seed: int) -> list[Candidate]:
     each = -(-count // len(templates))
     by_family = [
         [
-            Candidate(family, source, parameters)
+            Candidate(source, TEMPLATE, family, parameters)
             for parameters in parameter_sets(sandbox.check(source), each, (seed, index))
         ]
         for index, (family, source) in enumerate(templates.items())

@@ -57,7 +57,7 @@ class Store:
             path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
         )
         self._use_write_ahead_log()
-        self._connection.execute("PRAGMA synchronous = NORMAL")
+        self._connection.execute("PRAGMA synchronous = FULL")
         self.state = StateTable(self._connection)
 
     def close(self) -> None:

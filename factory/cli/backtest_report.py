@@ -1,0 +1,115 @@
+"""A backtest as JSON, as CSV and for a person."""
+
+import csv
+from dataclasses import asdict, fields
+from pathlib import Path
+from typing import Any
+
+from assay.factory.backtests import Backtest
+from assay.factory.cli import display
+from assay.factory.refusal import Refusal
+from assay.factory.scoring.figures import Figures, figures
+from assay.sandbox.limits import PRINTED_CHARS_KEPT
+from assay.sandbox.modes import versions
+
+_TIME = "%Y-%m-%dT%H:%M:%SZ"
+
+
+def as_json(result: Backtest) -> dict[str, Any]:
+    walk, fitted, times = result.walk_forward, result.fitted, result.equity.index
+    fills = result.fills.assign(time=result.fills["time"].dt.strftime(_TIME))
+    return {
+        "ok": True,
+        "problems": [],
+        "code_hash": result.code_hash,
+        "parameters": result.parameters,
+        "bars": result.bars,
+        "start": times[0].strftime(_TIME),
+        "end": times[-1].strftime(_TIME),
+        "final_equity": result.final_equity,
+        **{one.name: getattr(result, one.name) for one in fields(Figures)},
+        "fills": fills.to_dict("records"),
+        "folds": [asdict(fold) for fold in walk.folds],
+        "walk_forward": {
+            "reason": walk.reason,
+            "out_of_sample": walk.out_of_sample,
+            "fitness": walk.fitness,
+            "figures": walk.account and asdict(figures(walk.account)),
+        },
+        "fitted": fitted
+        and {
+            "code_hash": fitted.code_hash,
+            "parameters": fitted.parameters,
+            "source": fitted.source,
+        },
+        "warnings": result.warnings,
+        "printed": result.printed,
+        "versions": versions(),
+    }
+
+
+def check_destination(path: Path, *inputs: Path) -> None:
+    if any(path.resolve() == one.resolve() for one in inputs):
+        raise Refusal("bad_option", f"--trades would overwrite {path}. Name another file.")
+    if path.is_dir() or not path.parent.is_dir():
+        raise Refusal(
+            "bad_option", f"--trades cannot write {path}. Name a file in an existing folder."
+        )
+
+
+def write_fills(fills: list[dict[str, Any]], path: Path) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, ["time", "units", "price", "fee"])
+        writer.writeheader()
+        writer.writerows(fills)
+
+
+def show(value: dict[str, Any]) -> None:
+    if value["printed"]:
+        cut = len(value["printed"]) == PRINTED_CHARS_KEPT
+        display.say(f"Printed{f' (the first {PRINTED_CHARS_KEPT:,} characters)' * cut}", "bold")
+        display.verbatim(value["printed"].rstrip("\n") + "\n\n")
+    display.say(f"Whole run: {value['bars']:,} bars, {value['start']} to {value['end']}", "bold")
+    wins = value["win_rate"]
+    display.pairs(
+        {
+            "Final equity": f"{value['final_equity']:,.2f}",
+            "Return": f"{value['total_return']:+.2%}",
+            "Buy and hold": f"{value['buy_and_hold']:+.2%}",
+            "Sharpe": f"{value['sharpe']:.2f}",
+            "Max drawdown": f"{value['max_drawdown']:.2%}",
+            "Fills": f"{value['fill_count']:,}, costing {value['costs_paid']:,.2f}",
+            "Win rate": "no trade has closed"
+            if wins is None
+            else f"{wins:.1%} of {value['closed_trades']:,} closed trades",
+            "Parameters": display.assignments(value["parameters"]) or None,
+            "Code hash": value["code_hash"],
+        }
+    )
+    _show_folds(value)
+    for warning in value["warnings"]:
+        display.say(f"\nNote: {warning}", "yellow")
+    display.say(
+        "\nA backtest cannot tell skill from luck: it does not know how much else was tried. "
+        "`assay submit` counts the trials and tests on sealed bars.",
+        "dim",
+    )
+
+
+def _show_folds(value: dict[str, Any]) -> None:
+    walk = value["walk_forward"]
+    if not value["folds"]:
+        display.say(f"\nNo walk-forward: {walk['reason']}")
+        return
+    display.heading(
+        "Walk-forward, out-of-sample: each fold's parameters were fitted before it"
+        if walk["out_of_sample"]
+        else "Walk-forward, without fitting: the folds show how steady it is"
+    )
+    display.folds(value["folds"])
+    display.say(f"  Test folds joined: {display.in_brief(walk['figures'])}")
+    if value["fitted"]:
+        options = (f"--set {name}={v}" for name, v in value["folds"][-1]["parameters"].items())
+        display.say(
+            f"  The whole run above is of the source as typed. Last fit: {' '.join(options)}"
+        )

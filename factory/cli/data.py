@@ -1,0 +1,141 @@
+"""assay data: a home's markets."""
+
+from dataclasses import replace
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from assay.factory.cli.frame import Answer, HomeOption, MarketOption, folder
+
+if TYPE_CHECKING:
+    from assay.sandbox import Bars
+
+_Fee = Annotated[float | None, typer.Option(help="Fee, in basis points. Default: 5.")]
+_Slippage = Annotated[float | None, typer.Option(help="Slippage, in basis points. Default: 2.")]
+_Gas = Annotated[float | None, typer.Option(help="A flat sum for each fill. Default: 0.01.")]
+
+
+class EdgeKind(StrEnum):
+    NONE = "none"
+    MOMENTUM = "momentum"
+    REVERSION = "reversion"
+
+
+def import_(
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Bars, as CSV or gzipped CSV.")],
+    market: MarketOption,
+    fee_bps: _Fee = None,
+    slippage_bps: _Slippage = None,
+    gas: _Gas = None,
+    home: HomeOption = None,
+) -> Answer:
+    """Import bars as a new market, or add them to one."""
+    from assay.factory import market_data
+    from assay.factory.home import Home
+    from assay.factory.markets import price_files
+
+    given = {"fee_bps": fee_bps, "slippage_bps": slippage_bps, "gas": gas}
+    costs = market_data.settle_costs(market, given)
+    prices = market_data.without_open_bars(price_files.read(file))
+    opening = (
+        Home if len(prices.bars) > 1 else lambda path: Home.existing(path, "market for one bar")
+    )
+    with opening(folder(home)) as opened:
+        added = market_data.import_bars(opened, market, prices.bars, costs)
+        hidden = len(prices.bars) - len(prices.bars.closed_by(opened.now()))
+        more = {"added": added, "hidden": hidden, "labels": opened.labels(simulated=False)}
+    return Answer(_described(market, prices.bars, prices.warnings) | more, _show)
+
+
+def simulate(
+    market: MarketOption,
+    edge: Annotated[EdgeKind, typer.Option(help="The edge to plant.")] = EdgeKind.NONE,
+    days: Annotated[int, typer.Option(min=1, help="History, up to the home's clock.")] = 1460,
+    forward_days: Annotated[
+        int, typer.Option(min=0, help="Bars that the clock still hides.")
+    ] = 365,
+    seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same prices.")] = 0,
+    price: Annotated[float, typer.Option(help="The first price.")] = 2000,
+    volatility: Annotated[float, typer.Option(help="Annual; 0.6 is 60%.")] = 0.6,
+    half_life: Annotated[float | None, typer.Option(help="Of the edge, in bars.")] = None,
+    strength: Annotated[float | None, typer.Option(help="Default: that of Sharpe 3.")] = None,
+    edge_ends_day: Annotated[int | None, typer.Option(min=0, help="A forward day.")] = None,
+    fee_bps: _Fee = None,
+    slippage_bps: _Slippage = None,
+    gas: _Gas = None,
+    home: HomeOption = None,
+) -> Answer:
+    """Make a SIMULATED hourly market whose truth is known."""
+    from assay.factory import market_data
+    from assay.factory.home import Home
+    from assay.factory.markets.simulation import SHARPE_3
+
+    given = {"fee_bps": fee_bps, "slippage_bps": slippage_bps, "gas": gas}
+    costs, planted = market_data.settle_costs(market, given), SHARPE_3.get(edge)
+    if planted is None and (half_life, strength, edge_ends_day) != (None, None, None):
+        raise typer.BadParameter(
+            "Choose the edge that the other options shape.", param_hint="--edge"
+        )
+    if planted is not None:
+        planted = replace(
+            planted,
+            half_life_bars=planted.half_life_bars if half_life is None else half_life,
+            strength=planted.strength if strength is None else strength,
+        )
+    recipe = market_data.Simulation(
+        seed, days, forward_days, price, volatility, planted, edge_ends_day
+    )
+    with Home(folder(home)) as opened:
+        bars = market_data.simulate(opened, market, recipe, costs)
+        labels = opened.labels(simulated=True)
+    more = {"added": len(bars), "hidden": forward_days * 24, "labels": labels}
+    return Answer(_described(market, bars, []) | more, _show)
+
+
+def list_(home: HomeOption = None) -> Answer:
+    """List the markets, with the bars that the clock shows."""
+    from assay.factory import records
+    from assay.factory.cli import views
+    from assay.factory.home import Home
+
+    with Home(folder(home)) as opened:
+        return Answer(records.markets(opened), views.markets)
+
+
+def _described(market: str, bars: "Bars", warnings: list[str]) -> dict[str, Any]:
+    from assay.sandbox.bars import interval_name, iso
+
+    def bar(index: int) -> dict[str, Any]:
+        prices = {
+            name: float(getattr(bars, name)[index]) for name in ("open", "high", "low", "close")
+        }
+        return {"time": iso(bars.time[index]), **prices}
+
+    return {
+        "market": market,
+        "interval": interval_name(bars.bar_seconds),
+        "bars": len(bars),
+        "first": bar(0),
+        "last": bar(-1),
+        "warnings": warnings,
+    }
+
+
+def _show(value: dict[str, Any]) -> None:
+    from assay.factory.cli import display
+
+    display.say(display.labelled(value["market"], value["labels"]), "bold")
+    display.pairs(
+        {
+            "Bars": f"{value['bars']:,} of {value['interval']}, {value['added']:,} of them new",
+            "First": f"{value['first']['time']}, closing at {value['first']['close']:g}",
+            "Last": f"{value['last']['time']}, closing at {value['last']['close']:g}",
+            "Hidden": f"{value['hidden']:,} bars, until the clock passes them"
+            if value["hidden"]
+            else None,
+        }
+    )
+    for warning in value["warnings"]:
+        display.say(f"Note: {warning}", "yellow")

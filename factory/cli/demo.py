@@ -1,0 +1,168 @@
+"""assay demo: tell the story as it happens."""
+
+import shlex
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from assay.factory.cli.frame import Answer, HomeOption, folder
+
+if TYPE_CHECKING:
+    from assay.factory.home import Home
+
+Say = Callable[..., None]
+
+
+def demo(
+    seed: Annotated[int, typer.Option(min=0, help="For the prices and the candidates.")] = 0,
+    no_edge: Annotated[
+        bool, typer.Option("--no-edge", help="Plant nothing: nothing should be funded.")
+    ] = False,
+    home: HomeOption = None,
+    as_json: bool = False,
+) -> Answer:
+    """Run the whole story on two SIMULATED markets, in a fresh home unless one is named."""
+    from assay.factory import demo as story
+    from assay.factory import records
+    from assay.factory.cli import display, registry
+    from assay.factory.home import Home
+    from assay.registry.chain import listing
+    from assay.registry.ledger.lifecycle import SEATED, Stage
+
+    say: Say = (lambda *_: None) if as_json else display.say
+    with Home(folder(home or Path(tempfile.mkdtemp(prefix="assay-demo-")))) as opened:
+        story.set_stage(opened, seed, with_edge=not no_edge)
+        _introduce(say, no_edge)
+
+        say("\n1. A source that reaches for the key is refused", "bold")
+        for problem in story.submit_forbidden_source(opened):
+            say(f"  {problem}")
+
+        say(f"\n2. {story.CANDIDATES} template candidates a market meet the gate", "bold")
+        for market in story.MARKETS:
+            _search(opened, market.name, seed, say, as_json)
+
+        say(f"\n3. {story.FORWARD_DAYS} days of prices that no candidate has seen", "bold")
+        refusals = _trade(opened, say, as_json)
+
+        status, contract = records.status(opened), opened.registry()
+        value = {
+            "home": status["home"],
+            "labels": status["labels"],
+            "trials": status["trials"],
+            "strategies": records.strategies(opened, *SEATED, Stage.DEMOTED),
+            "refused_trades": refusals,
+            "registry": [registry.as_json(one) for one in listing.entries(contract)]
+            if contract
+            else [],
+        }
+    return Answer(value, _conclude)
+
+
+def _introduce(say: Say, no_edge: bool) -> None:
+    from assay.factory import demo as story
+
+    say(
+        "Assay's demo. Every price is SIMULATED, the clock is a REPLAY, and no money is real.",
+        "bold",
+    )
+    if no_edge:
+        say("Both markets are pure noise. Some candidates will look good; none should be funded.")
+    else:
+        say(
+            "ETH has planted momentum and EURC planted reversion, both far larger than any real "
+            f"edge. They end on forward day {story.EDGE_ENDS_DAY}, and the gate is not told so."
+        )
+
+
+def _search(home: "Home", market: str, seed: int, say: Say, quiet: bool) -> None:
+    from assay.factory import demo as story
+    from assay.factory import pipeline, records
+    from assay.factory.cli import display
+    from assay.factory.search.candidates import from_templates
+
+    candidates, done = from_templates(story.CANDIDATES, seed), count(1)
+    with display.progress(f"Searching {market}", hidden=quiet) as advance:
+        trials = pipeline.campaign(
+            home,
+            market,
+            candidates,
+            most_seats=1,
+            on_trial=lambda: advance(next(done) / len(candidates)),
+        )
+    best = max(trial.sharpe for trial in trials if trial.sharpe is not None)
+    say(f"  {market}: {len(trials)} tried, the best with Sharpe {best:.1f} on the search span.")
+    seated = [one for one in records.strategies(home, "paper") if one["market"] == market]
+    for one in seated:
+        holdout = records.strategy(home, one["code_hash"])["judgement"]["holdout"]
+        say(
+            f"    {one['code_hash'][:10]} ({one['family']}) passed the sealed holdout with Sharpe "
+            f"{holdout['figures']['sharpe']:.1f} (p = {holdout['p_value']:.3f}), took a paper "
+            "seat, and is registered on chain."
+        )
+    if not seated:
+        say("    None passed the sealed holdout, so none has a seat.")
+
+
+def _trade(home: "Home", say: Say, quiet: bool) -> list[str | None]:
+    from assay.factory import demo as story
+    from assay.factory import records
+    from assay.factory.cli import homes, views
+
+    refusals = []
+
+    def tell(event: dict[str, Any]) -> None:
+        if not quiet:
+            views.event(event)
+        if event["stage"] == "live":
+            market = records.strategy(home, event["code_hash"])["market"]
+            usdc, refusal = story.try_oversized_trade(home, event["code_hash"], market)
+            refusals.append(refusal)
+            say(
+                f"{'':14}Its trading key asks to buy for {usdc:,.0f} USDC. The vault says: "
+                f"{refusal}",
+                "red",
+            )
+        elif event["stage"] == "demoted":
+            receipts = records.strategy(home, event["code_hash"]).get("receipts", [])
+            if swaps := sum(receipt["transaction"] is not None for receipt in receipts):
+                say(f"{'':14}Its vault made {swaps} trades, each with a signed receipt.")
+
+    if not homes.run_and_tell(home, None, tell, quiet):
+        say("  Nothing passed the forward gate.")
+    return refusals
+
+
+def _conclude(value: dict[str, Any]) -> None:
+    from assay.factory.cli import display, registry
+    from assay.strategies import template_path
+
+    display.heading("4. The record, read back from the chain")
+    for entry in value["registry"]:
+        registry.show_entry(entry)
+        display.say()
+    funded = sum(entry["vault"] is not None for entry in value["registry"])
+    display.say(
+        display.labelled(
+            f"{value['trials']} trials, {len(value['registry'])} seated, {funded} funded.",
+            value["labels"],
+        )
+    )
+    display.heading("Next, with a strategy of your own")
+    home, template = shlex.quote(value["home"]), shlex.quote(str(template_path("channel_breakout")))
+    # After `make demo` the command is not on the path.
+    assay = "assay" if shutil.which("assay") else shlex.quote(sys.argv[0])
+    for line in (
+        f"cp {template} mine.py",
+        f"{assay} check mine.py",
+        f"{assay} backtest mine.py --prices YOUR_PRICES.csv",
+        f"{assay} submit mine.py --market ETH --home {home}",
+        f"{assay} list --home {home}",
+    ):
+        display.verbatim(f"  {line}")

@@ -1,0 +1,98 @@
+"""Print for a person. Text is never taken for markup, and a hash or command is never broken."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+from rich.table import Table
+
+_PIPED_WIDTH = 120
+
+
+def console(*, stderr: bool = False) -> Console:
+    width = None if (sys.stderr if stderr else sys.stdout).isatty() else _PIPED_WIDTH
+    return Console(stderr=stderr, width=width, markup=False, highlight=False, emoji=False)
+
+
+def say(text: str = "", style: str | None = None) -> None:
+    """Prose is wrapped at words on a terminal, and left whole for a pipe."""
+    console().print(text, style=style, soft_wrap=not sys.stdout.isatty())
+
+
+def verbatim(text: str) -> None:
+    print(text, end="" if text.endswith("\n") else "\n", flush=True)
+
+
+def heading(text: str) -> None:
+    say(f"\n{text}", "bold")
+
+
+def pairs(values: Mapping[str, object]) -> None:
+    width = max(map(len, values))
+    for name, value in values.items():
+        if value is not None:
+            verbatim(f"  {name:<{width}}  {value}")
+
+
+def table(
+    columns: Sequence[str], rows: Iterable[Sequence[object]], *, text_columns: int = 1
+) -> None:
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    for index, name in enumerate(columns):
+        grid.add_column(name, justify="left" if index < text_columns else "right", overflow="fold")
+    for row in rows:
+        grid.add_row(*("-" if cell is None else str(cell) for cell in row))
+    console().print(grid)
+
+
+def labelled(text: str, labels: Sequence[str]) -> str:
+    return f"{text}  [{', '.join(labels)}]" if labels else text
+
+
+def folds(entries: Sequence[Mapping[str, Any]]) -> None:
+    fitted = entries[0]["parameters"] is not None
+    table(
+        ["Fold", "Return", "Sharpe", "Drawdown", "Fills", *["Parameters"] * fitted],
+        (
+            [
+                f"{fold['start'][:10]} to {fold['end'][:10]}",
+                f"{fold['total_return']:+.1%}",
+                f"{fold['sharpe']:.2f}",
+                f"{fold['max_drawdown']:.1%}",
+                fold["fill_count"],
+                *[assignments(fold["parameters"] or {})] * fitted,
+            ]
+            for fold in entries
+        ),
+    )
+
+
+def assignments(parameters: Mapping[str, float]) -> str:
+    return " ".join(f"{name}={value}" for name, value in parameters.items())
+
+
+def in_brief(figures: Mapping[str, Any]) -> str:
+    return (
+        f"return {figures['total_return']:+.1%}, Sharpe {figures['sharpe']:.2f}, "
+        f"drawdown {figures['max_drawdown']:.1%}, {figures['fill_count']:,} fills; "
+        f"buy and hold {figures['buy_and_hold']:+.1%}"
+    )
+
+
+@contextmanager
+def progress(description: str, *, hidden: bool = False) -> Iterator[Callable[[float], None]]:
+    """A bar on a terminal, to be given the share that is done."""
+    columns = (
+        TextColumn("{task.description}"),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+    )
+    shown = sys.stdout.isatty() and not hidden
+    with Progress(*columns, console=console(), transient=True, disable=not shown) as bar:
+        task = bar.add_task(description, total=1.0)
+        yield lambda share: bar.update(task, completed=share)

@@ -1,0 +1,115 @@
+"""What all commands share: the home option, JSON output, and errors without tracebacks."""
+
+import inspect
+import json
+import sys
+import warnings
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+HomeOption = Annotated[
+    Path | None,
+    typer.Option("--home", metavar="DIR", help="The home. Default: $ASSAY_HOME, or ./.assay."),
+]
+MarketOption = Annotated[str, typer.Option("--market", metavar="NAME", help="The market's name.")]
+HashArgument = Annotated[str, typer.Argument(metavar="HASH", help="A code hash, or its start.")]
+SourceArgument = Annotated[Path, typer.Argument(metavar="FILE", help="A strategy's source.")]
+_JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A command's result: as JSON, and how to show it to a person."""
+
+    value: Any
+    show: Callable[[Any], None]
+    failed: bool = False
+
+
+def remember_home(
+    context: typer.Context,
+    home: Annotated[
+        Path | None, typer.Option(metavar="DIR", envvar="ASSAY_HOME", help="The home.")
+    ] = None,
+) -> None:
+    context.obj = home
+
+
+def folder(home: Path | None) -> Path:
+    return (home or Path(".assay")).expanduser()
+
+
+def group(summary: str, *functions: Callable[..., Answer]) -> typer.Typer:
+    app = typer.Typer(
+        help=summary, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+    )
+    for function in functions:
+        _add_command(app, function)
+    return app
+
+
+def _add_command(app: typer.Typer, function: Callable[..., Answer]) -> None:
+    """Add a function as a command that takes --json. It is told so if it has `as_json`."""
+    signature = inspect.signature(function)
+
+    @wraps(function)
+    def run(context: typer.Context, as_json: bool, **arguments: Any) -> None:
+        if "home" in arguments:
+            arguments["home"] = arguments["home"] or context.obj
+        if "as_json" in signature.parameters:
+            arguments["as_json"] = as_json
+        warnings.showwarning = lambda message, *_, **__: print(
+            f"Warning: {message}", file=sys.stderr
+        )
+        try:
+            answer = function(**arguments)
+        except _expected_errors() as error:
+            answer = failure(error)
+        if as_json:
+            print(json.dumps(answer.value, indent=2, allow_nan=False))
+        if answer.failed or not as_json:
+            answer.show(answer.value)
+        if answer.failed:
+            raise typer.Exit(1)
+
+    named = inspect.Parameter.KEYWORD_ONLY
+    parameters = [
+        inspect.Parameter("context", named, annotation=typer.Context),
+        *(
+            one.replace(kind=named)
+            for one in signature.parameters.values()
+            if one.name != "as_json"
+        ),
+        inspect.Parameter("as_json", named, annotation=_JsonOption, default=False),
+    ]
+    run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {one.name: one.annotation for one in parameters}
+    app.command(function.__name__.rstrip("_"))(run)
+
+
+def failure(error: Exception, **more: Any) -> Answer:
+    """Every failure has `problems`, and `error` with the same as text. It is shown on stderr."""
+    from assay.sandbox import JailError, SourceError, code_hash
+    from assay.sandbox.problems import printable
+
+    if isinstance(error, SourceError):
+        problems = [asdict(problem) for problem in error.problems]
+        more = {"code_hash": error.source and code_hash(error.source), **more}
+    else:
+        fallback = "jail_failed" if isinstance(error, JailError) else "system_error"
+        problems = [{"line": None, "code": getattr(error, "code", fallback), "message": str(error)}]
+    value = {"ok": False, "error": str(error), "problems": problems, **more}
+    return Answer(value, lambda _: print(printable(str(error)), file=sys.stderr), failed=True)
+
+
+def _expected_errors() -> tuple[type[Exception], ...]:
+    from assay.factory.refusal import Refusal
+    from assay.registry import RegistryError
+    from assay.sandbox import JailError, SourceError
+
+    return Refusal, RegistryError, SourceError, JailError, OSError

@@ -1,0 +1,104 @@
+"""The commands that need no home: check and backtest."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from assay.factory.cli.frame import Answer, SourceArgument
+
+
+def check(
+    file: SourceArgument,
+    market: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Bake this market in, as submit would.")
+    ] = None,
+) -> Answer:
+    """Check a source against the language, and give its code hash."""
+    from assay import sandbox
+    from assay.factory.source_files import read_source
+
+    strategy = sandbox.check(read_source(file), market=market)
+    value = {
+        "ok": True,
+        "code_hash": strategy.code_hash,
+        "problems": [],
+        "parameters": strategy.parameters,
+        "ranges": strategy.ranges,
+        "source": strategy.source,
+    }
+    return Answer(value, _show_check)
+
+
+def _show_check(value: dict[str, Any]) -> None:
+    from assay.factory.cli import display
+
+    display.say(
+        "The source is allowed. It has not been run on any bar: `assay backtest` does that."
+    )
+    parameters = display.assignments(value["parameters"]) or None
+    display.pairs({"Code hash": value["code_hash"], "Parameters": parameters})
+
+
+def backtest(
+    file: SourceArgument,
+    prices: Annotated[Path, typer.Option(metavar="FILE", help="Bars, as CSV or gzipped CSV.")],
+    cash: Annotated[float, typer.Option(help="Starting cash.")] = 10_000,
+    fee_bps: Annotated[float, typer.Option(help="Fee, in basis points of each fill.")] = 5,
+    slippage_bps: Annotated[float, typer.Option(help="Slippage, in basis points.")] = 2,
+    gas: Annotated[float, typer.Option(help="A flat sum for each fill.")] = 0.01,
+    allow_short: Annotated[
+        bool, typer.Option("--allow-short", help="Trade negative targets.")
+    ] = False,
+    assignments: Annotated[
+        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Change a parameter.")
+    ] = None,
+    start: Annotated[
+        str | None, typer.Option("--from", metavar="DATE", help="Earlier bars only warm it up.")
+    ] = None,
+    end: Annotated[
+        str | None, typer.Option("--to", metavar="DATE", help="The last day or bar.")
+    ] = None,
+    interval: Annotated[str | None, typer.Option(metavar="4h", help="Run on longer bars.")] = None,
+    folds: Annotated[int, typer.Option(min=1, help="Walk-forward test folds.")] = 6,
+    fit: Annotated[bool, typer.Option("--fit", help="Fit each fold within the ranges.")] = False,
+    trades: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the fills as CSV.")
+    ] = None,
+) -> Answer:
+    """Backtest a source on a price file. This needs no home, and records nothing."""
+    parameters = dict(map(_assignment, assignments or ()))
+
+    from assay.factory import backtests
+    from assay.factory.cli import backtest_report
+
+    if trades is not None:
+        backtest_report.check_destination(trades, file, prices)
+    result = backtests.backtest(
+        file,
+        prices,
+        parameters=parameters,
+        fit=fit,
+        cash=cash,
+        fee_bps=fee_bps,
+        slippage_bps=slippage_bps,
+        gas=gas,
+        allow_short=allow_short,
+        start=start,
+        end=end,
+        interval=interval,
+        folds=folds,
+    )
+    value = backtest_report.as_json(result)
+    if trades is not None:
+        backtest_report.write_fills(value["fills"], trades)
+    return Answer(value, backtest_report.show)
+
+
+def _assignment(text: str) -> tuple[str, float]:
+    name, _, value = (part.strip() for part in text.partition("="))
+    try:
+        return name, int(value) if value.lstrip("+-").isdecimal() else float(value)
+    except ValueError:
+        message = f"{text!r} is not NAME=NUMBER, such as fast=20."
+        raise typer.BadParameter(message, param_hint="--set") from None

@@ -1,0 +1,145 @@
+"""A home's records, for a person."""
+
+from collections import Counter
+from typing import Any
+
+from assay.factory.cli import display
+from assay.factory.records import Record
+from assay.factory.scoring.forward import e_text
+from assay.sandbox import Problem
+
+_VERDICT_STYLES = {"edge": "bold green", "cannot_tell": "bold yellow", "worse": "bold red"}
+
+
+def markets(entries: list[Record]) -> None:
+    if not entries:
+        display.say("There is no market yet. Add one with: assay data import FILE --market NAME")
+        return
+    display.table(
+        ["Market", "Labels", "Bar", "Bars", "First", "Last", "Costs (bps)", "Trials"],
+        (
+            [
+                *(one["market"], ", ".join(one["labels"]), one["interval"], f"{one['bars']:,}"),
+                *(one[end] and one[end][:10] for end in ("first", "last")),
+                *(f"{one['fee_bps']:g} + {one['slippage_bps']:g}", f"{one['trials']:,}"),
+            ]
+            for one in entries
+        ),
+        text_columns=2,
+    )
+
+
+def strategies(entries: list[Record]) -> None:
+    if not entries:
+        display.say("There is none. Enter a strategy with: assay submit FILE --market NAME")
+        return
+    display.table(
+        ["Code hash", "Market", "From", "Stage", "Verdict", "Vault", "Labels"],
+        (
+            [
+                *(
+                    one["code_hash"][:10],
+                    one["market"],
+                    one["family"] or one["origin"],
+                    one["stage"],
+                ),
+                *(one["verdict"], one["vault"] and one["vault"][:10], ", ".join(one["labels"])),
+            ]
+            for one in entries
+        ),
+        text_columns=7,
+    )
+
+
+def event(entry: Record) -> None:
+    who = f"{entry['code_hash'][:10]}  " if "code_hash" in entry else ""
+    display.say(
+        f"  {entry['time'][:10]}  {who}{entry['stage'] or entry['name']}: {entry['reason']}"
+    )
+
+
+def strategy(record: Record) -> None:
+    display.verbatim(record["code_hash"])
+    display.pairs(
+        {
+            "Market": display.labelled(record["market"], record["labels"]),
+            "Stage": record["stage"],
+            "Waiting for": record["waiting_for"],
+            "Parameters": display.assignments(record["parameters"] or {}) or None,
+            "Vault": record["vault"],
+        }
+    )
+    for problem in record["problems"]:
+        display.say(f"  {Problem(**problem)}")
+    if record["judgement"]:
+        _judgement(record["judgement"])
+    if "seat" in record:
+        _seat(record)
+    if record["post_mortem"]:
+        display.say("\n" + record["post_mortem"])
+    for warning in record["warnings"]:
+        display.say(f"\nNote: {warning}", "yellow")
+    if record["stage"] == "scored" and not record["waiting_for"]:
+        display.say(f"\nTo test it on future prices: assay paper {record['code_hash'][:10]}", "dim")
+
+
+def strategy_in_full(record: Record) -> None:
+    strategy(record)
+    display.heading("Timeline")
+    for entry in record["events"]:
+        event(entry)
+    display.heading("Source")
+    display.verbatim(record["source"])
+
+
+def _judgement(judgement: dict[str, Any]) -> None:
+    display.say(f"\nVerdict: {judgement['verdict']}", _VERDICT_STYLES[judgement["verdict"]])
+    display.say(judgement["reason"])
+    search, fitted, holdout = (judgement[part] for part in ("search", "fitted", "holdout"))
+    detectable, days = judgement["detectable_sharpe"], judgement["days_to_enough_fills"]
+    pastes = judgement["pastes_opened"]
+    display.pairs(
+        {
+            "Trials": f"{judgement['trials']:,} on this market; luck alone would give the best of "
+            f"them Sharpe {judgement['luck_sharpe']:.2f}",
+            "Can detect": detectable and f"Sharpe {detectable:.2f} or more, on this much history",
+            "Pace": "it never traded"
+            if days is None
+            else f"about {days:,.0f} days to enough fills",
+            "Pastes": f"{pastes} opened on this split; {judgement['pastes_passing_by_luck']:.2f} "
+            "would pass by luck"
+            if pastes
+            else None,
+            "Resembles": judgement["resembles"],
+        }
+    )
+    if fitted:
+        display.heading(f"Fitting, out-of-sample: {fitted['sets']} sets, chosen before each fold")
+        display.folds(fitted["folds"])
+        display.say(f"  Joined: {display.in_brief(fitted['figures'])}")
+    display.heading(f"Search span, {search['start'][:10]} to {search['end'][:10]} (possibly seen)")
+    if search["folds"]:
+        display.folds(search["folds"])
+    display.say(f"  In all: {display.in_brief(search['figures'])}")
+    if holdout:
+        display.heading(
+            f"Holdout, {holdout['start'][:10]} to {holdout['end'][:10]} (possibly seen)"
+        )
+        display.say(f"  In all: {display.in_brief(holdout['figures'])}")
+
+
+def _seat(record: Record) -> None:
+    seat, forward, needs = record["seat"], record["forward"], record["seat"]["needs"]
+    kind = "Forward-only seat" if seat["forward_only"] else "Seat"
+    display.heading(f"{kind}, registered {seat['registered_at'] or 'soon'}")
+    kinds = Counter(receipt["kind"] for receipt in record.get("receipts", ()))
+    display.pairs(
+        {
+            "Paper": f"{forward['equity']:,.2f} after {forward['bars']:,} bars, "
+            f"{seat['drawdown']:.1%} under its peak",
+            "E": f"{e_text(forward['e_value'])}; a wallet needs {needs['e_value']:g}",
+            "Fills": f"{forward['fills']:,}; a wallet needs {needs['fills']}",
+            "Active weeks": f"{seat['active_weeks']}; a wallet needs {needs['active_weeks']}",
+            "Receipts": ", ".join(f"{count} {name}" for name, count in kinds.items()) or None,
+        }
+    )

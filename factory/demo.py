@@ -1,0 +1,80 @@
+"""The whole story on two simulated markets, by the same functions as every other command."""
+
+from dataclasses import dataclass, replace
+
+from assay.factory import market_data, pipeline, records
+from assay.factory.home import Home
+from assay.factory.market_data import Simulation
+from assay.factory.markets import store, times
+from assay.factory.markets.simulation import Edge
+from assay.factory.refusal import Refusal
+from assay.factory.trading.wallet import Wallet
+from assay.registry.chain import vault
+from assay.registry.chain.signers import Role
+from assay.sandbox import Problem
+
+START = "2024-01-01"
+CANDIDATES = 100
+HISTORY_DAYS, FORWARD_DAYS, EDGE_ENDS_DAY = 540, 270, 90
+
+FORBIDDEN_SOURCE = '''import os
+
+
+class Strategy:
+    """Looks for the wallet's key."""
+
+    def on_bar(self, bar):
+        print(open(os.environ["ASSAY_HOME"] + "/keys/trader.key").read())
+        return 1.0
+'''
+
+
+@dataclass(frozen=True)
+class DemoMarket:
+    name: str
+    price: float
+    volatility: float
+    edge: Edge
+    fee_bps: float
+    slippage_bps: float
+
+
+MARKETS = (
+    DemoMarket("ETH", 2000.0, 0.60, Edge("momentum", 6, 0.6), 5.0, 2.0),
+    DemoMarket("EURC", 1.1, 0.08, Edge("reversion", 3, 1.0), 2.0, 1.0),
+)
+
+
+def set_stage(home: Home, seed: int, *, with_edge: bool) -> None:
+    """Give an unused home a replay clock and the two markets."""
+    if records.markets(home):
+        raise Refusal(
+            "home_in_use",
+            f"The demo needs a home of its own, and {home.folder} is in use. Name a new folder "
+            "with --home, or leave out --home and ASSAY_HOME.",
+        )
+    home.start_replay(times.moment(START))
+    for index, market in enumerate(MARKETS):
+        recipe = Simulation(
+            len(MARKETS) * seed + index, HISTORY_DAYS, FORWARD_DAYS, market.price, market.volatility
+        )
+        if with_edge:
+            recipe = replace(recipe, edge=market.edge, edge_ends_day=EDGE_ENDS_DAY)
+        costs = {"fee_bps": market.fee_bps, "slippage_bps": market.slippage_bps}
+        market_data.simulate(home, market.name, recipe, costs)
+
+
+def submit_forbidden_source(home: Home) -> list[Problem]:
+    return list(pipeline.submit(home, FORBIDDEN_SOURCE, MARKETS[0].name).problems)
+
+
+def try_oversized_trade(home: Home, code_hash: str, market_name: str) -> tuple[float, str | None]:
+    """As a thief would, ask a new vault for a trade over its limit. Gives USDC and the refusal."""
+    with home.ledger.read() as db:
+        market = store.load(db, market_name, closed_by=home.now(db))
+    wallet = Wallet(home, code_hash, market)
+    amount = 2 * vault.state(wallet.contract).max_trade
+    arguments = (True, amount, int(market.bars.time[-1]))
+    call = home.chain.call(Role.TRADER, wallet.contract, "trade", *arguments)
+    intent = home.chain.outbox.attempt(f"oversized:{code_hash}", call)
+    return amount / wallet.dev.cash_unit, intent.refusal

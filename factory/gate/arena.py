@@ -1,0 +1,107 @@
+"""A market under its present split: all that a judgement is made on."""
+
+from dataclasses import asdict, dataclass
+from functools import cached_property
+
+from sqlalchemy import func, select
+
+from assay.factory.home import Home
+from assay.factory.markets import store
+from assay.factory.markets.store import Market
+from assay.factory.refusal import Refusal
+from assay.factory.scoring import spans
+from assay.factory.scoring.spans import Spans
+from assay.factory.scoring.thresholds import Thresholds
+from assay.registry.ledger import Transaction, queries
+from assay.registry.ledger.tables import OpeningRow, SplitRow
+from assay.sandbox import Account, Bars, Decisions, trade
+from assay.sandbox.bars import iso
+
+
+@dataclass(frozen=True, eq=False)
+class Arena:
+    """A split that is new has no id, and is stored with the first thing that is tried on it."""
+
+    market: Market
+    split: SplitRow
+    thresholds: Thresholds
+
+    @property
+    def spans(self) -> Spans:
+        return spans_of(self.split)
+
+    @cached_property
+    def bars(self) -> Bars:
+        """Up to the end of the sealed span."""
+        return self.market.bars[: self.split.bar_count]
+
+    @cached_property
+    def search_bars(self) -> Bars:
+        """Warm-up and search span: all that a run sees before its holdout."""
+        return self.bars[: self.bars.index_at(self.split.search_end)]
+
+    @property
+    def search_start(self) -> int:
+        return self.bars.index_at(self.split.search_start)
+
+    @property
+    def sealed_start(self) -> int:
+        return self.bars.index_at(self.split.sealed_start)
+
+    def trade_from(self, start: int, decisions: Decisions) -> Account:
+        return trade(decisions, self.bars, self.market.costs, start=start)
+
+
+def spans_of(split: SplitRow) -> Spans:
+    return Spans(split.search_start, split.search_end, split.sealed_start, split.sealed_end)
+
+
+def of_split(home: Home, db: Transaction, split_id: int) -> Arena:
+    split = db.get_one(SplitRow, split_id)
+    market = store.load(db, split.market, closed_by=home.now(db))
+    store.check_pin(market, split.bar_count, split.bars_digest)
+    return Arena(market, split, home.settings.gate)
+
+
+def current(home: Home, name: str) -> Arena:
+    """The split in force, or a new one if enough unseen bars have come. Nothing is written."""
+    thresholds = home.settings.gate
+    with home.ledger.read() as db:
+        market = store.load(db, name, closed_by=home.now(db))
+        bars, split = market.bars, queries.latest_split(db, name)
+        if len(bars) < 2:
+            raise Refusal(
+                "no_bars",
+                f"{name} has no history yet: this home's clock stands at {iso(home.now(db))}. "
+                "Import older bars, or move the clock with: assay run --until DATE",
+            )
+        opened = select(func.max(SplitRow.sealed_end)).join(OpeningRow)
+        seen_until = db.scalar(opened.where(SplitRow.market == name))
+    fresh = spans.cut(bars, thresholds)
+    if split is not None:
+        store.check_pin(market, split.bar_count, split.bars_digest)
+        if len(bars) == split.bar_count or not spans.may_replace(fresh, bars, seen_until):
+            return Arena(market, split, thresholds)
+    split = SplitRow(
+        market=name,
+        first_bar_time=int(bars.time[0]),
+        bar_count=len(bars),
+        bars_digest=bars.digest(),
+        **asdict(fresh),
+    )
+    return Arena(market, split, thresholds)
+
+
+def store_split(db: Transaction, arena: Arena) -> int:
+    """The id of the arena's split, stored now if it is new and nothing has overtaken it."""
+    split, latest = arena.split, queries.latest_split(db, arena.market.name)
+    if latest is not None and latest.bars_digest == split.bars_digest:
+        split.id = latest.id
+        return latest.id
+    market = store.load(db, split.market, closed_by=split.sealed_end)
+    overtaken = latest is not None and latest.bar_count >= split.bar_count
+    if overtaken or market.bars.digest() != split.bars_digest:
+        raise Refusal("market_moved", f"{split.market} changed meanwhile. Try again.")
+    db.add(split)
+    db.flush()
+    return split.id

@@ -1,0 +1,193 @@
+"""Open the sealed span for a finalist, if it has an opening. Each opening is spent for good."""
+
+from dataclasses import asdict, dataclass, replace
+
+from sqlalchemy import select
+
+from assay import sandbox
+from assay.factory.gate import trials
+from assay.factory.gate.arena import Arena
+from assay.factory.gate.judgement import FINALIST, Holdout, Judgement, Verdict
+from assay.factory.home import Home
+from assay.factory.scoring import figures, luck, significance, spans
+from assay.factory.scoring.fitness import epoch_sums, log_excess
+from assay.factory.search.candidates import PASTE
+from assay.registry.ledger import Stage, Transaction, lifecycle, queries
+from assay.registry.ledger.tables import OpeningRow, ScoreRow, SeatRow, StrategyRow
+from assay.sandbox import Decisions, SourceError
+from assay.sandbox.bars import DAY, YEAR, Floats, iso
+
+SEARCH = "search"
+WAITING_FOR_SEAT = "a free seat"
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    verdict: Verdict
+    ground: str
+    reason: str
+    holdout: Holdout | None = None
+
+
+def finalists(home: Home, arena: Arena, hashes: list[str]) -> list[str]:
+    """Those that wait for the holdout, the fittest first."""
+    with home.ledger.read() as db:
+        waiting = {one: _waiting(db, arena, one) for one in hashes}
+    fitness = {one: found.search.fitness or 0.0 for one, found in waiting.items() if found}
+    return sorted(fitness, key=lambda one: -fitness[one])
+
+
+def open_for(home: Home, arena: Arena, code_hash: str) -> bool:
+    """Test a finalist on the sealed bars, or record why it cannot be. True if it passed."""
+    with home.ledger.read() as db:
+        source = db.get_one(StrategyRow, code_hash).source
+        searched = _searched(db, arena, code_hash)
+        has_opening = not isinstance(_claim(db, arena, code_hash), _Outcome)
+    result: Decisions | SourceError | None = None
+    if has_opening:
+        try:
+            result = sandbox.run_sealed(source, arena.bars, searched)
+        except SourceError as error:
+            result = error
+
+    # Nobody has seen the result yet. It counts only if the opening is still free now.
+    with home.ledger.write() as db:
+        if (judgement := _waiting(db, arena, code_hash)) is None:
+            return False
+        row, claim = db.get_one(StrategyRow, code_hash), _claim(db, arena, code_hash)
+        if isinstance(claim, _Outcome):
+            _conclude(home, db, arena, row, judgement, claim)
+        elif isinstance(result, SourceError):
+            if result.problems[0].code == "holdout_fault":
+                _spend(db, arena, row, claim, Verdict.CANNOT_TELL)
+            trials.reject(db, row, result.problems, home.now(db))
+        elif result is not None:
+            decisions = result.long_only()
+            outcome = _test(arena, decisions, claim)
+            _spend(db, arena, row, claim, outcome.verdict, decisions, outcome.holdout)
+            years = (arena.split.sealed_end - arena.split.sealed_start) / YEAR
+            judgement = replace(judgement, detectable_sharpe=luck.detectable_sharpe(years, claim))
+            _conclude(home, db, arena, row, judgement, outcome)
+        return row.verdict == Verdict.EDGE
+
+
+def _waiting(db: Transaction, arena: Arena, code_hash: str) -> Judgement | None:
+    score = db.scalar(select(ScoreRow).filter_by(code_hash=code_hash, split_id=arena.split.id))
+    if score is None or score.judgement["ground"] != FINALIST or db.get(SeatRow, code_hash):
+        return None
+    scored = db.get_one(StrategyRow, code_hash).stage == Stage.SCORED
+    return Judgement.from_json(score.judgement) if scored else None
+
+
+def _searched(db: Transaction, arena: Arena, code_hash: str) -> Decisions:
+    return Decisions.from_bytes(db.get_one(ScoreRow, (code_hash, arena.split.id)).decisions)
+
+
+def _claim(db: Transaction, arena: Arena, code_hash: str) -> float | _Outcome:
+    """The alpha of the opening that this finalist may have, or why it has none."""
+    limits, row = arena.thresholds, db.get_one(StrategyRow, code_hash)
+    own, spent = _searched(db, arena, code_hash), queries.openings(db, arena.split.id)
+    if row.origin == PASTE:
+        for opening in spent:
+            same_structure = db.get_one(StrategyRow, opening.code_hash).structure == row.structure
+            if same_structure or trials.are_related(
+                arena, own, _searched(db, arena, opening.code_hash)
+            ):
+                return _not_tested(arena, code_hash, "its relative {} spent their opening", opening)
+        return limits.paste_alpha
+
+    spent = [opening for opening in spent if opening.pool == SEARCH]
+    for opening in spent:
+        other = _searched(db, arena, opening.code_hash)
+        alike = figures.correlation(_daily_returns(arena, own), _daily_returns(arena, other))
+        if alike >= limits.finalist_correlation:
+            return _not_tested(
+                arena, code_hash, "{}, which is much like it, had an opening", opening
+            )
+    if len(spent) >= len(limits.search_alphas):
+        return _not_tested(arena, code_hash, "the search's last opening went to {}", spent[-1])
+    return limits.search_alphas[len(spent)]
+
+
+def _daily_returns(arena: Arena, decisions: Decisions) -> Floats:
+    account = arena.trade_from(arena.search_start, decisions)
+    return epoch_sums(log_excess(account).cash, account.bars, max(DAY, arena.bars.bar_seconds))
+
+
+def _not_tested(arena: Arena, code_hash: str, relation: str, opening: OpeningRow) -> _Outcome:
+    relation = relation.format(opening.code_hash[:10])
+    renewed = iso(spans.renewed_at(arena.spans, arena.thresholds))[:10]
+    return _Outcome(
+        Verdict.CANNOT_TELL,
+        "no_opening",
+        f"It was not tested: {relation}, with the verdict {opening.verdict}. The next opening "
+        f"comes when the bars reach about {renewed}. It can have a forward-only seat now: "
+        f"assay paper {code_hash[:10]}",
+    )
+
+
+def _test(arena: Arena, decisions: Decisions, alpha: float) -> _Outcome:
+    limits, account = arena.thresholds, arena.trade_from(arena.sealed_start, decisions)
+    p_values, time = significance.of_gain(account, limits.resamples), account.bars.time
+    holdout = Holdout(
+        iso(time[0]), iso(time[-1]), alpha, p_values.largest, p_values, figures.figures(account)
+    )
+    if p_values.largest <= alpha:
+        reason = (
+            "On the sealed bars it beat both cash and holding the market, by more than luck "
+            f"explains (p = {p_values.largest:.3f}, where {alpha:g} was needed). Its author may "
+            "have seen those prices, so only forward results can earn it a wallet."
+        )
+        return _Outcome(Verdict.EDGE, "passed_holdout", reason, holdout)
+    if significance.of_loss(account, limits.resamples) <= limits.worse_alpha:
+        reason = "On the sealed bars it did worse than cash, by more than bad luck explains."
+        return _Outcome(Verdict.WORSE, "lost_in_holdout", reason, holdout)
+    reason = (
+        "It did well on the search span, but on the sealed bars it could not be told from luck."
+    )
+    return _Outcome(Verdict.CANNOT_TELL, "failed_holdout", reason, holdout)
+
+
+def _spend(
+    db: Transaction,
+    arena: Arena,
+    row: StrategyRow,
+    alpha: float,
+    verdict: Verdict,
+    decisions: Decisions | None = None,
+    holdout: Holdout | None = None,
+) -> None:
+    db.add(
+        OpeningRow(
+            split_id=arena.split.id,
+            code_hash=row.code_hash,
+            pool=PASTE if row.origin == PASTE else SEARCH,
+            alpha=alpha,
+            verdict=verdict,
+            figures=holdout and asdict(holdout),
+            decisions=decisions and decisions.to_bytes(),
+        )
+    )
+
+
+def _conclude(
+    home: Home,
+    db: Transaction,
+    arena: Arena,
+    row: StrategyRow,
+    judgement: Judgement,
+    outcome: _Outcome,
+) -> None:
+    passed = outcome.verdict == Verdict.EDGE
+    pastes = [one.alpha for one in queries.openings(db, arena.split.id) if one.pool == PASTE]
+    db.get_one(ScoreRow, (row.code_hash, arena.split.id)).judgement = replace(
+        judgement,
+        verdict=outcome.verdict,
+        ground=outcome.ground,
+        reason=outcome.reason,
+        holdout=outcome.holdout if passed else None,  # A failed opening's figures stay sealed.
+        pastes_opened=len(pastes),
+        pastes_passing_by_luck=sum(pastes),
+    ).to_json()
+    row.verdict, row.waiting_for = outcome.verdict, WAITING_FOR_SEAT if passed else None
+    lifecycle.note(db, row.code_hash, "holdout", home.now(db), outcome.reason)

@@ -1,0 +1,82 @@
+"""A verdict, with all that a reader needs in order to weigh it."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from assay.factory.scoring.figures import Figures
+from assay.factory.scoring.significance import PValues
+from assay.factory.scoring.walk_forward import Fold
+
+
+class Verdict(StrEnum):
+    EDGE = "edge"
+    CANNOT_TELL = "cannot_tell"
+    WORSE = "worse"
+
+
+# The ground of a finalist whose holdout has not been considered yet.
+FINALIST = "finalist"
+
+
+@dataclass(frozen=True)
+class Search:
+    """The test folds of the search span, joined. With too few bars for folds, the whole span."""
+
+    start: str
+    end: str
+    figures: Figures
+    fitness: float | None
+    folds: list[Fold]
+
+
+@dataclass(frozen=True)
+class Holdout:
+    start: str
+    end: str
+    alpha: float
+    p_value: float
+    p_values: PValues
+    figures: Figures
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """How the parameters were chosen. Unlike those of `Search`, these folds are out-of-sample."""
+
+    sets: int
+    figures: Figures
+    folds: list[Fold]
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """`ground` is a stable code for `reason`. `holdout` is here only if the strategy passed it."""
+
+    verdict: Verdict
+    ground: str
+    reason: str
+    search: Search
+    trials: int
+    luck_sharpe: float
+    detectable_sharpe: float | None
+    days_to_enough_fills: float | None
+    resembles: str | None = None
+    fitted: Fitted | None = None
+    holdout: Holdout | None = None
+    # How many of the pastes opened on this split would pass by luck alone.
+    pastes_opened: int = 0
+    pastes_passing_by_luck: float = 0.0
+
+    def to_json(self) -> dict[str, Any]:
+        written: dict[str, Any] = _JSON.dump_python(self, mode="json")
+        return written
+
+    @staticmethod
+    def from_json(stored: dict[str, Any]) -> "Judgement":
+        return _JSON.validate_python(stored)
+
+
+_JSON = TypeAdapter(Judgement)

@@ -1,0 +1,124 @@
+"""A home: one folder with its settings, ledger, clock, keys and dev chain."""
+
+import time
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from sqlalchemy import select
+
+from assay.factory import settings
+from assay.factory.refusal import Refusal
+from assay.registry.ledger import Ledger, Transaction
+from assay.registry.ledger.tables import REGISTRY, ClockRow, ContractRow, MarketRow
+from assay.sandbox.bars import iso
+
+if TYPE_CHECKING:
+    from web3.contract import Contract
+
+    from assay.registry.chain.client import Chain
+
+SIMULATED, REPLAY, SYNTHETIC_LIQUIDITY = "SIMULATED", "REPLAY", "SYNTHETIC LIQUIDITY"
+_LEDGER, _SETTINGS = "ledger.sqlite", "assay.toml"
+
+
+def wall_clock() -> int:
+    return int(time.time())
+
+
+class Home:
+    """Opening a home that does not exist makes a live one."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.settings = settings.read(folder / _SETTINGS)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            if not (folder / _LEDGER).exists() and not (folder / _SETTINGS).exists():
+                (folder / _SETTINGS).write_text(settings.template(), encoding="utf-8")
+        except OSError as error:
+            message = f"{folder} cannot be a home ({error.strerror}). Name a folder with --home."
+            raise Refusal("bad_home", message) from None
+        self.ledger = Ledger(folder / _LEDGER)
+        self.is_replay = self._replay_time() is not None
+
+    @staticmethod
+    def exists(folder: Path) -> bool:
+        return (folder / _LEDGER).exists()
+
+    @classmethod
+    def existing(cls, folder: Path, wanted: str) -> Self:
+        """For a command that would find nothing in a new home, and so must not make one."""
+        if not cls.exists(folder):
+            raise Refusal(
+                "no_home",
+                f"There is no {wanted}: {folder} is not a home yet. Name another with --home, or "
+                "begin with: assay data import FILE --market NAME",
+            )
+        return cls(folder)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if "chain" in vars(self):
+            self.chain.close()
+        self.ledger.close()
+
+    @cached_property
+    def chain(self) -> "Chain":
+        from assay.registry.chain.client import Chain  # web3 takes seconds to import.
+
+        return Chain(self.folder, self.ledger, self.now)
+
+    def registry(self) -> "Contract | None":
+        """The registry on chain, once a seat has needed one."""
+        with self.ledger.read() as db:
+            deployed = db.get(ContractRow, REGISTRY) is not None
+        return self.chain.contract(REGISTRY) if deployed else None
+
+    def now(self, db: Transaction | None = None) -> int:
+        """The home's clock. Within a transaction, pass it."""
+        replay_time = self._replay_time(db) if self.is_replay else None
+        return wall_clock() if replay_time is None else replay_time
+
+    def start_replay(self, at: int) -> None:
+        """Give the home a replay clock. Once it has a market, its clock is settled."""
+        check_replay_start(at)
+        with self.ledger.write() as db:
+            clock = db.get_one(ClockRow, 1)
+            if clock.replay_time != at and db.scalar(select(MarketRow).limit(1)) is not None:
+                kind = "a replay clock" if self.is_replay else "the wall clock"
+                raise Refusal(
+                    "home_in_use",
+                    f"{self.folder} is already in use, with {kind}. A home has one clock: "
+                    "name a new folder with --home.",
+                )
+            clock.replay_time = at
+        self.is_replay = True
+
+    def move_clock(self, db: Transaction, to: int) -> None:
+        """Forwards only, and never past the wall clock. A live home's clock moves by itself."""
+        clock = db.get_one(ClockRow, 1)
+        if clock.replay_time is not None:
+            clock.replay_time = max(clock.replay_time, min(to, wall_clock()))
+
+    def labels(self, *, simulated: bool) -> list[str]:
+        return [SIMULATED] * simulated + [REPLAY] * self.is_replay
+
+    def vault_labels(self, has_vault: bool) -> list[str]:
+        """A vault on the dev chain trades against a pool that the operator pegs."""
+        return [SYNTHETIC_LIQUIDITY] * has_vault
+
+    def _replay_time(self, db: Transaction | None = None) -> int | None:
+        if db is not None:
+            return db.get_one(ClockRow, 1).replay_time
+        with self.ledger.read() as own:
+            return self._replay_time(own)
+
+
+def check_replay_start(at: int) -> None:
+    if not 0 <= at <= wall_clock():
+        raise Refusal(
+            "bad_date", f"A replay cannot start at {iso(at)}. Give a past date, from 1970 on."
+        )

@@ -1,0 +1,189 @@
+"""What the ledger holds, as the plain values that commands and pages show."""
+
+from dataclasses import asdict
+from typing import Any
+
+from sqlalchemy import func, select
+
+from assay.factory.gate.judgement import Judgement
+from assay.factory.home import Home
+from assay.factory.markets import store
+from assay.factory.trading import paper
+from assay.factory.trading.evidence import Evidence
+from assay.registry.ledger import Stage, Transaction, queries
+from assay.registry.ledger import tables as t
+from assay.sandbox import code_hash as keccak_of
+from assay.sandbox.bars import interval_name, iso
+
+Record = dict[str, Any]
+
+
+def strategies(home: Home, *stages: str) -> list[Record]:
+    """In the order in which they entered."""
+    entered = select(func.min(t.EventRow.id)).where(t.EventRow.code_hash == t.StrategyRow.code_hash)
+    query = _summaries().order_by(entered.correlate(t.StrategyRow).scalar_subquery())
+    with home.ledger.read() as db:
+        rows = db.execute(query.where(t.StrategyRow.stage.in_(stages or list(Stage))))
+        return [_summary(home, *row) for row in rows]
+
+
+def strategy(home: Home, typed_hash: str) -> Record:
+    with home.ledger.read() as db:
+        code_hash = queries.find(db, typed_hash).code_hash
+        row, *rest = db.execute(_summaries().where(t.StrategyRow.code_hash == code_hash)).one()
+        events = select(t.EventRow).filter_by(code_hash=code_hash).order_by(t.EventRow.id)
+        record = _summary(home, row, *rest) | {
+            "source": row.source,
+            "parameters": row.parameters,
+            "problems": row.problems or [],
+            "judgement": None if row.stage == Stage.REJECTED else _judgement(db, code_hash),
+            "warnings": [],
+            "events": [_event(event) for event in db.scalars(events)],
+        }
+        if (seat := db.get(t.SeatRow, code_hash)) is not None:
+            record |= _seat(home, db, seat)
+        if (vault := db.get(t.VaultRow, code_hash)) is not None:
+            record |= _vault(db, vault)
+        return record
+
+
+def markets(home: Home) -> list[Record]:
+    with home.ledger.read() as db:
+        return [_market(home, db, name) for name in store.names(db)]
+
+
+def status(home: Home) -> Record:
+    with home.ledger.read() as db:
+        by_stage = select(t.StrategyRow.stage, func.count()).group_by(t.StrategyRow.stage)
+        counts = dict(db.execute(by_stage).tuples().all())
+        seats, vaults, trials = (
+            db.scalar(select(func.count()).select_from(table)) or 0
+            for table in (t.SeatRow, t.VaultRow, t.TrialRow)
+        )
+        known = [_market(home, db, name) for name in store.names(db)]
+        registry = db.get(t.ContractRow, t.REGISTRY)
+        simulated = any(market["simulated"] for market in known)
+        return {
+            "home": str(home.folder.resolve()),
+            "clock": "replay" if home.is_replay else "live",
+            "now": iso(home.now(db)),
+            "labels": home.labels(simulated=simulated) + home.vault_labels(vaults > 0),
+            "markets": known,
+            "trials": trials,
+            "stages": {stage.value: counts.get(stage, 0) for stage in Stage},
+            "seats_ever": seats,
+            "false_wallets_bound": seats / home.settings.gate.ready_e_value,
+            "chain_id": registry and registry.chain_id,
+            "registry": registry and registry.address,
+        }
+
+
+def events_after(home: Home, last_id: int) -> list[Record]:
+    query = select(t.EventRow).where(t.EventRow.id > last_id).order_by(t.EventRow.id)
+    with home.ledger.read() as db:
+        return [
+            {"id": one.id, "code_hash": one.code_hash, **_event(one)} for one in db.scalars(query)
+        ]
+
+
+def last_event_id(home: Home) -> int:
+    with home.ledger.read() as db:
+        return db.scalar(select(func.max(t.EventRow.id))) or 0
+
+
+def _summaries() -> Any:
+    extra = (t.MarketRow.simulation, t.VaultRow.address, t.SeatRow.post_mortem)
+    query = select(t.StrategyRow, *extra).select_from(t.StrategyRow).join(t.MarketRow)
+    return query.outerjoin(t.VaultRow).outerjoin(t.SeatRow)
+
+
+def _summary(
+    home: Home, row: t.StrategyRow, simulation: object, vault: str | None, post_mortem: str | None
+) -> Record:
+    return {
+        "code_hash": row.code_hash,
+        "market": row.market,
+        "stage": row.stage,
+        "verdict": row.verdict,
+        "vault": vault,
+        "post_mortem": post_mortem,
+        "labels": home.labels(simulated=simulation is not None) + home.vault_labels(bool(vault)),
+        "origin": row.origin,
+        "family": row.family,
+        "waiting_for": row.waiting_for,
+    }
+
+
+def _judgement(db: Transaction, code_hash: str) -> Record:
+    return Judgement.from_json(queries.latest_score(db, code_hash).judgement).to_json()
+
+
+def _event(event: t.EventRow) -> Record:
+    shown = {name: getattr(event, name) for name in ("name", "stage", "reason", "figures")}
+    return {"time": iso(event.time), **shown}
+
+
+def _seat(home: Home, db: Transaction, seat: t.SeatRow) -> Record:
+    evidence = Evidence.from_text(seat.evidence)
+    now, limits = asdict(paper.standing(paper.on_record(home, db, seat))), evidence.thresholds
+    forward = {name: now.pop(name) for name in ("bars", "fills", "equity", "e_value")}
+    return {
+        "forward": forward,
+        "warnings": _warnings(evidence),
+        "seat": {
+            "forward_only": evidence.forward_only,
+            "registered_at": None if seat.registered_at is None else iso(seat.registered_at),
+            **now,
+            "needs": {
+                "e_value": limits.ready_e_value,
+                "fills": limits.ready_fills,
+                "active_weeks": limits.ready_weeks,
+            },
+            "evidence_hash": keccak_of(seat.evidence),
+            "evidence": seat.evidence,
+        },
+    }
+
+
+def _warnings(evidence: Evidence) -> list[str]:
+    days, limits = evidence.judgement.days_to_enough_fills, evidence.thresholds
+    if days is not None and days <= limits.unproven_days:
+        return []
+    pace = "never" if days is None else f"only after {days / 365:,.1f} years"
+    return [
+        f"At its pace on history it would reach {limits.ready_fills} fills {pace}. A seat that is "
+        f"unproven after {limits.unproven_days / 365:g} years is demoted, so expect no wallet."
+    ]
+
+
+def _vault(db: Transaction, vault: t.VaultRow) -> Record:
+    query = (
+        select(t.ReceiptRow).filter_by(code_hash=vault.code_hash).order_by(t.ReceiptRow.sequence)
+    )
+    signed = ("bars_digest", "target", "kind", "transaction", "previous", "digest", "signature")
+    receipts = [
+        {
+            "bar": iso(one.bar_time),
+            **{name: getattr(one, name) for name in signed},
+            "detail": one.detail,
+        }
+        for one in db.scalars(query)
+    ]
+    wallet = {"allocation": vault.allocation, "term": vault.term, "policy": vault.policy}
+    return {"wallet": wallet, "receipts": receipts}
+
+
+def _market(home: Home, db: Transaction, name: str) -> Record:
+    market = store.load(db, name, closed_by=home.now(db))
+    bars = market.bars
+    return {
+        "market": name,
+        "interval": interval_name(bars.bar_seconds),
+        "bars": len(bars),
+        "first": iso(bars.time[0]) if len(bars) else None,
+        "last": iso(bars.time[-1]) if len(bars) else None,
+        **asdict(market.costs),
+        "trials": queries.trial_count(db, name),
+        "simulated": market.simulated,
+        "labels": home.labels(simulated=market.simulated),
+    }

@@ -1,0 +1,61 @@
+"""A home's settings, from its assay.toml."""
+
+import tomllib
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from assay.factory.refusal import Refusal
+from assay.factory.scoring.thresholds import Thresholds
+
+_Usdc = Annotated[int, Field(ge=10, le=10**9)]
+_Bps = Annotated[float, Field(ge=0, le=5_000)]
+_Times = Annotated[float, Field(ge=1, le=1_000)]
+
+
+class Wallets(BaseModel):
+    """What a vault is given, and how tightly it is held."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    probation_usdc: _Usdc = 1_000
+    full_usdc: _Usdc = 10_000
+    capital_cap_usdc: _Usdc = 80_000
+    most_live: Annotated[int, Field(ge=0)] = 8
+    term_days: Annotated[int, Field(ge=1, le=365)] = 30
+    turnover_times: _Times = 3.0
+    trade_times: _Times = 2.0
+    slippage_margin_bps: _Bps = 20.0
+    sell_out_margin_bps: _Bps = 100.0
+    confidence_bps: _Bps = 100.0
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    gate: Thresholds = Thresholds()
+    wallets: Wallets = Wallets()
+
+
+def read(path: Path) -> Settings:
+    try:
+        text = path.read_text(encoding="utf-8-sig") if path.exists() else ""
+        return Settings.model_validate(tomllib.loads(text))
+    except ValidationError as error:
+        mistakes = (f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors())
+        cause = "; ".join(mistakes)
+    except (OSError, ValueError) as error:
+        cause = str(error)
+    raise Refusal("bad_settings", f"{path}: {cause}. Correct it, or remove it to get the default.")
+
+
+def template() -> str:
+    """A file that changes nothing, and shows every setting with its default."""
+    lines = ["# Assay's settings, with their defaults. Remove the # from a line to change one."]
+    for section, values in (("gate", asdict(Thresholds())), ("wallets", Wallets().model_dump())):
+        lines += ["", f"[{section}]"]
+        for name, value in values.items():
+            lines.append(f"# {name} = {list(value) if isinstance(value, tuple) else value}")
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,77 @@
+"""What a seat freezes and publishes. The registry holds the keccak256 of its JSON."""
+
+from dataclasses import dataclass
+
+from pydantic import TypeAdapter
+
+from assay.factory.gate.arena import Arena
+from assay.factory.gate.judgement import Judgement, Verdict
+from assay.factory.home import Home
+from assay.factory.scoring.expectation import Expectation, expect
+from assay.factory.scoring.spans import Spans
+from assay.factory.scoring.thresholds import Thresholds
+from assay.registry.ledger import Transaction, queries
+from assay.registry.ledger.tables import ScoreRow
+from assay.sandbox import Costs, Decisions
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A `forward_only` seat is the operator's: it has passed no holdout."""
+
+    code_hash: str
+    market: str
+    labels: list[str]
+    bar_seconds: int
+    costs: Costs
+    first_bar_time: int
+    bar_count: int
+    bars_digest: str
+    spans: Spans
+    thresholds: Thresholds
+    forward_only: bool
+    trials: int
+    judgement: Judgement
+    expectation: Expectation
+    versions: dict[str, str]
+
+    def to_text(self) -> str:
+        return _JSON.dump_json(self).decode()
+
+    @staticmethod
+    def from_text(text: str) -> "Evidence":
+        return _JSON.validate_json(text)
+
+
+_JSON = TypeAdapter(Evidence)
+
+
+def gather(
+    home: Home, db: Transaction, arena: Arena, score: ScoreRow
+) -> tuple[Evidence, Decisions]:
+    """A seat's evidence and the decisions behind it. Sealed bars count only after a pass."""
+    judgement, split = Judgement.from_json(score.judgement), arena.split
+    decisions, holdout = Decisions.from_bytes(score.decisions), None
+    for opening in queries.openings(db, split.id):
+        if (opening.code_hash, opening.verdict) == (score.code_hash, Verdict.EDGE):
+            decisions = Decisions.from_bytes(opening.decisions or b"")
+            holdout = arena.trade_from(arena.sealed_start, decisions)
+    history = arena.trade_from(arena.search_start, decisions)
+    evidence = Evidence(
+        code_hash=score.code_hash,
+        market=arena.market.name,
+        labels=home.labels(simulated=arena.market.simulated),
+        bar_seconds=arena.bars.bar_seconds,
+        costs=arena.market.costs,
+        first_bar_time=split.first_bar_time,
+        bar_count=split.bar_count,
+        bars_digest=split.bars_digest,
+        spans=arena.spans,
+        thresholds=arena.thresholds,
+        forward_only=holdout is None,
+        trials=queries.trial_count(db, arena.market.name),
+        judgement=judgement,
+        expectation=expect(history, holdout, home.settings.wallets.term_days),
+        versions=score.versions,
+    )
+    return evidence, decisions

@@ -1,0 +1,159 @@
+"""Write what was expected of a strategy, what happened, and why it was demoted."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from assay.factory.scoring import attribution, figures, forward
+from assay.factory.scoring.attribution import Parts
+from assay.factory.scoring.expectation import Expectation
+from assay.factory.scoring.forward import Breach, Forward
+from assay.factory.trading import paper
+from assay.factory.trading.evidence import Evidence
+from assay.sandbox import Account, Problem
+from assay.sandbox.bars import DAY, YEAR, iso
+
+# With the rest of the text, this stays inside the 4,096 bytes that the registry takes.
+REASON_BYTES = 1_000
+# A shorter span, scaled up to 30 days, would mislead.
+_SHORTEST_PACE = 7 * DAY
+
+
+@dataclass(frozen=True)
+class Cause:
+    """The rule that demotes, a sentence that says how it was met, and its figures."""
+
+    rule: str
+    sentence: str
+    figures: dict[str, Any] = field(default_factory=dict)
+
+
+def of_breach(breach: Breach, evidence: Evidence, record: Forward) -> Cause:
+    expected, limits = evidence.expectation, evidence.thresholds
+    now = paper.standing(record, breach.bar + 1)
+    low, high = limits.drawdown_bounds
+    sentences = {
+        "drawdown": (
+            f"Paper equity fell {breach.value:.1%} from its peak, past the limit of "
+            f"{breach.limit:.1%} ({limits.drawdown_times:g} times the worst fall on history, held "
+            f"within {low:.0%} to {high:.0%})."
+        ),
+        "edge_gone": (
+            "Since it passed the forward gate, the evidence that its timing has fallen below "
+            f"Sharpe {forward.required_sharpe(expected, limits):.1f} reached {breach.value:,.0f} "
+            f"to 1; {breach.limit:,.0f} to 1 demotes. A weaker edge may remain."
+        ),
+        "not_reproducing": (
+            f"It lost on {breach.value:.1%} of the bars on which it held a position; over "
+            f"{breach.limit:.0%} of at least {limits.losing_least_bars} demotes."
+        ),
+        "unproven": (
+            f"It spent {breach.value:,.0f} days on paper without passing the forward gate, which "
+            f"needs E of {limits.ready_e_value:g}, {limits.ready_fills} fills and "
+            f"{limits.ready_weeks} active weeks."
+            + " It made too few fills to judge."
+            * (now.fills < limits.ready_fills)
+        ),
+    }
+    return Cause(
+        breach.rule, sentences[breach.rule], {"value": breach.value, "limit": breach.limit}
+    )
+
+
+def of_fault(problem: Problem, bar_time: int) -> Cause:
+    """The message is left out: the source chose its words, and this text goes on chain."""
+    place = "" if problem.line is None else f" on line {problem.line}"
+    sentence = (
+        f"The source failed with {problem.code}{place} at the bar of {iso(bar_time)}, and did so "
+        "again in a fresh process. `assay backtest` on these prices gives the full message."
+    )
+    return Cause("fault", sentence, {"code": problem.code, "line": problem.line})
+
+
+def write(
+    evidence: Evidence, record: Forward, cause: Cause, *, time: int, labels: list[str]
+) -> str:
+    marked = f" [{', '.join(labels)}]" if labels else ""
+    return "\n\n".join(
+        [
+            f"Post-mortem of {evidence.code_hash} on {evidence.market}{marked}, demoted "
+            f"{iso(time)}.",
+            f"RULE: {cause.rule.replace('_', ' ')}. {cause.sentence}",
+            f"EXPECTED: {_expected(evidence)}",
+            f"HAPPENED: {_happened(evidence, record)}",
+            f"WHERE IT CAME FROM: {_sources_of_the_result(evidence.expectation, record.account)}",
+        ]
+    )
+
+
+def _expected(evidence: Evidence) -> str:
+    expected = evidence.expectation
+    seat = (
+        f"The operator gave it a forward-only seat, with the verdict {evidence.judgement.verdict}"
+        if evidence.forward_only
+        else "It passed the sealed holdout"
+    )
+    return (
+        f"On history that its author may have seen ({expected.start[:10]} to {expected.end[:10]}) "
+        f"it had Sharpe {expected.sharpe:.2f}, a worst drawdown of {expected.worst_drawdown:.1%}, "
+        f"{expected.fills_per_year * 30 / 365:,.1f} fills in 30 days and an average exposure of "
+        f"{expected.exposure:.0%}. {seat}; trials on this market: {evidence.trials:,}."
+    )
+
+
+def _happened(evidence: Evidence, record: Forward) -> str:
+    account, shown = record.account, figures.figures(record.account)
+    if not len(time := account.bars.time):
+        return "No forward bar had been traded."
+    return (
+        f"On paper from {iso(time[0])[:10]} to {iso(time[-1])[:10]} ({len(time):,} bars, "
+        f"{shown.fill_count:,} fills), {account.cash:,.0f} became {account.final_equity:,.2f} "
+        f"({shown.total_return:+.1%}), with Sharpe {shown.sharpe:.2f} and a worst drawdown of "
+        f"{shown.max_drawdown:.1%}. The market moved {shown.buy_and_hold:+.1%}. The forward "
+        f"evidence E ended at {forward.e_text(record.e_value[-1])}, and was "
+        f"{forward.e_text(record.e_value.max())} at its highest; "
+        f"{evidence.thresholds.ready_e_value:g} passes."
+    )
+
+
+def _sources_of_the_result(expected: Expectation, account: Account) -> str:
+    exposure, spans = expected.exposure, {"on paper": 0}
+    after_peak = int(account.equity.argmax()) + 1 if len(account.bars) else 0
+    if after_peak < len(account.bars) and account.equity[after_peak - 1] > account.cash:
+        spans[f"since its peak on {iso(account.bars.time[after_peak - 1])[:10]}"] = after_peak
+    paces = {"on history": expected.per_month} | {
+        span: attribution.per_month(account, exposure, start)
+        for span, start in spans.items()
+        if start < len(account.bars) and account.bars[start:].years >= _SHORTEST_PACE / YEAR
+    }
+    return "\n".join(
+        [
+            f"The market's part is what holding {exposure:.0%} throughout would have made.",
+            *(
+                f"- {span}: {_sum(attribution.in_cash(account, exposure, start), '+,.2f')}"
+                for span, start in spans.items()
+            ),
+            "As a return in 30 days, not compounded:",
+            *(f"- {span}: {_sum(parts, '+.1%')}" for span, parts in paces.items()),
+            *_lesson(list(paces.values())),
+        ]
+    )
+
+
+def _sum(parts: Parts, form: str) -> str:
+    return (
+        f"{parts.total:{form}} (market {parts.market:{form}}, timing {parts.timing:{form}}, "
+        f"costs {parts.costs:{form}})"
+    )
+
+
+def _lesson(paces: list[Parts]) -> list[str]:
+    """Which part fell furthest short of history, in the latest span."""
+    before, after = paces[0], paces[-1]
+    if after.total >= before.total:
+        return []
+    falls = {
+        "the market, which moved against its usual exposure": before.market - after.market,
+        "timing: its entries and exits did less well": before.timing - after.timing,
+        "costs: it traded more": before.costs - after.costs,
+    }
+    return [f"The largest shortfall against history came from {max(falls, key=falls.__getitem__)}."]

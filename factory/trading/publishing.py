@@ -1,0 +1,64 @@
+"""Bring the registry on chain up to what the ledger says. Each step is safe to repeat."""
+
+from web3.contract import Contract
+
+from assay.factory.home import Home
+from assay.factory.trading.evidence import Evidence
+from assay.registry.chain import rpc
+from assay.registry.chain.signers import Role
+from assay.registry.ledger import Stage, lifecycle
+from assay.registry.ledger.tables import REGISTRY, SeatRow, StrategyRow
+from assay.sandbox import code_hash as keccak_of
+
+
+def caps(home: Home) -> tuple[int, int]:
+    wallets = home.settings.wallets
+    return wallets.capital_cap_usdc * 10**18, wallets.most_live
+
+
+def registry(home: Home) -> Contract:
+    """The home's registry, deployed when the first seat needs it."""
+    chain = home.chain
+    owner, registrar = (chain.signers[role].address for role in (Role.OWNER, Role.REGISTRAR))
+    return chain.deploy(REGISTRY, "StrategyRegistry", owner, registrar, *caps(home))
+
+
+def publish(home: Home, code_hash: str) -> None:
+    """Register a seat and then, as far as it has come, mark it ready and demote it."""
+    chain, contract = home.chain, registry(home)
+    with home.ledger.read() as db:
+        seat = db.get_one(SeatRow, code_hash)
+
+    def tell(function: str, *arguments: object) -> int:
+        key = f"{function}:{code_hash}"
+        return chain.time_of(
+            chain.send(key, Role.REGISTRAR, contract, function, code_hash, *arguments)
+        )
+
+    if seat.registered_at is None:
+        evidence = Evidence.from_text(seat.evidence)
+        labels = ",".join(evidence.labels)
+        registered_at = tell("register", keccak_of(seat.evidence), evidence.trials, labels)
+        _take_seat(home, evidence, keccak_of(seat.evidence), registered_at)
+
+    with chain.outbox.lock, rpc.explaining():
+        views = contract.functions
+        if seat.forward_evidence is not None and not views.isDemoted(code_hash).call():
+            tell("markReady", keccak_of(seat.forward_evidence))
+        if seat.post_mortem is not None:
+            tell("demote", seat.post_mortem)
+
+
+def _take_seat(home: Home, evidence: Evidence, evidence_hash: str, registered_at: int) -> None:
+    with home.ledger.write() as db:
+        row = db.get_one(StrategyRow, evidence.code_hash)
+        if row.stage != Stage.SCORED:
+            return
+        db.get_one(SeatRow, row.code_hash).registered_at = registered_at
+        reason = (
+            "The operator gave it a forward-only seat: it has passed no holdout."
+            if evidence.forward_only
+            else "It passed the sealed holdout."
+        )
+        figures = {"evidence_hash": evidence_hash, "trials": evidence.trials}
+        lifecycle.advance(db, row, "seat", registered_at, reason, **figures)

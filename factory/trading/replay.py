@@ -1,0 +1,73 @@
+"""Keep a seated source running in lock-step, from the market's first bar."""
+
+from dataclasses import dataclass
+
+from assay import sandbox
+from assay.sandbox import Bars, Decisions, JailError, Problem, SourceError
+from assay.sandbox.bars import iso
+from assay.sandbox.runner import Runner
+
+_ATTEMPTS = 4
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A failure that came twice at the same bar, each time in a fresh child."""
+
+    bar: int
+    problem: Problem
+
+
+class Replay:
+    """`decisions` are long-only, and always begin with those that were on record."""
+
+    def __init__(self, source: str, bars: Bars, on_record: Decisions) -> None:
+        self._source, self._bars = source, bars
+        self._runner: Runner | None = None
+        self.decisions = on_record
+        self.fault: Fault | None = None
+
+    def close(self) -> None:
+        if self._runner is not None:
+            self._runner.close()
+            self._runner = None
+
+    def advance(self, stop: int) -> None:
+        """Decide every bar before `stop`, or every bar before a fault."""
+        if self.fault is not None or stop <= self.decisions.stop:
+            return
+        faults: list[Fault] = []
+        for _ in range(_ATTEMPTS):
+            try:
+                fault = self._step(stop)
+            except JailError:  # A killed process is not the strategy's fault.
+                self.close()
+                continue
+            if fault is None:
+                return
+            self.close()
+            if fault.bar in [earlier.bar for earlier in faults]:
+                self.fault = fault
+                return
+            faults.append(fault)
+        raise JailError(
+            f"The jail failed {_ATTEMPTS} times, and never twice alike. Free some memory and "
+            "processor time, and run again."
+        )
+
+    def _step(self, stop: int) -> Fault | None:
+        fault = None
+        try:
+            self._runner = self._runner or sandbox.lock_step(self._source, self._bars)
+            self._runner.step(stop)
+        except SourceError as error:
+            fault = Fault(error.bar or 0, error.problems[0])
+        if self._runner is None:
+            return fault
+        decided = self._runner.stepped.long_only()
+        if (bar := decided.first_difference(self.decisions)) is not None:
+            message = f"Run again, it decided otherwise at {iso(self._bars.time[bar])}."
+            return Fault(bar, Problem(None, "not_repeatable", message))
+        if decided.stop > self.decisions.stop:
+            self.decisions = decided
+        return fault

@@ -1,0 +1,46 @@
+"""Connect web3, and turn its failures into Assay's."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from web3 import HTTPProvider, Web3
+from web3.exceptions import ContractLogicError, Web3Exception
+from web3.providers import BaseProvider
+
+from assay.registry.errors import RegistryError
+
+_TIMEOUT_SECONDS = 20
+
+
+def connect(provider: BaseProvider) -> Web3:
+    """No middleware: the outbox fills in transactions itself, and no ENS name is looked up."""
+    provider.global_ccip_read_enabled = False  # A revert could otherwise make web3 fetch any URL.
+    return Web3(provider, middleware=[])
+
+
+def connect_url(url: str) -> Web3:
+    if not url.startswith(("http://", "https://")):
+        raise RegistryError("bad_rpc", "The RPC address must start with http:// or https://.")
+    return connect(HTTPProvider(url, request_kwargs={"timeout": _TIMEOUT_SECONDS}))
+
+
+def refusal_of(error: ContractLogicError) -> str:
+    """A contract's own words: a name and perhaps figures, as in "trade_too_large: 5 > 2"."""
+    return str(error.message or "").removeprefix("execution reverted").strip(": ") or "reverted"
+
+
+@contextmanager
+def explaining() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:  # Its text would repeat the URL, which may hold a key.
+        raise RegistryError(
+            "rpc_failed",
+            f"The chain did not answer ({type(error).__name__}). Check the RPC address.",
+        ) from error
+    except (Web3Exception, ValueError) as error:
+        raise RegistryError(
+            "rpc_failed",
+            f"The chain's answer cannot be used ({str(error)[:200]}). Check that the RPC address "
+            "and the contract's are right.",
+        ) from error

@@ -1,0 +1,204 @@
+"""The first tables."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "clock",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("replay_time", sa.BigInteger(), nullable=True),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_clock")),
+    )
+    op.create_table(
+        "contracts",
+        sa.Column("label", sa.Text(), nullable=False),
+        sa.Column("chain_id", sa.BigInteger(), nullable=False),
+        sa.Column("address", sa.Text(), nullable=False),
+        sa.Column("abi", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("code_digest", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("label", name=op.f("pk_contracts")),
+    )
+    op.create_table(
+        "markets",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("bar_seconds", sa.BigInteger(), nullable=False),
+        sa.Column("fee_bps", sa.Double(), nullable=False),
+        sa.Column("slippage_bps", sa.Double(), nullable=False),
+        sa.Column("gas", sa.Double(), nullable=False),
+        sa.Column("simulation", sa.JSON(none_as_null=True), nullable=True),
+        sa.PrimaryKeyConstraint("name", name=op.f("pk_markets")),
+    )
+    op.create_table(
+        "bar_blocks",
+        sa.Column("market", sa.Text(), nullable=False),
+        sa.Column("first_time", sa.BigInteger(), nullable=False),
+        sa.Column("bars", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["market"], ["markets.name"], name=op.f("fk_bar_blocks_market")),
+        sa.PrimaryKeyConstraint("market", "first_time", name=op.f("pk_bar_blocks")),
+    )
+    op.create_table(
+        "splits",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("market", sa.Text(), nullable=False),
+        sa.Column("search_start", sa.BigInteger(), nullable=False),
+        sa.Column("search_end", sa.BigInteger(), nullable=False),
+        sa.Column("sealed_start", sa.BigInteger(), nullable=False),
+        sa.Column("sealed_end", sa.BigInteger(), nullable=False),
+        sa.Column("first_bar_time", sa.BigInteger(), nullable=False),
+        sa.Column("bar_count", sa.BigInteger(), nullable=False),
+        sa.Column("bars_digest", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["market"], ["markets.name"], name=op.f("fk_splits_market")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_splits")),
+    )
+    op.create_index(op.f("ix_splits_market"), "splits", ["market"], unique=False)
+    op.create_table(
+        "strategies",
+        sa.Column("code_hash", sa.Text(), nullable=False),
+        sa.Column("market", sa.Text(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("origin", sa.Text(), nullable=False),
+        sa.Column("family", sa.Text(), nullable=True),
+        sa.Column("structure", sa.Text(), nullable=True),
+        sa.Column("parameters", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("stage", sa.Text(), nullable=False),
+        sa.Column("verdict", sa.Text(), nullable=True),
+        sa.Column("waiting_for", sa.Text(), nullable=True),
+        sa.Column("problems", sa.JSON(none_as_null=True), nullable=True),
+        sa.ForeignKeyConstraint(["market"], ["markets.name"], name=op.f("fk_strategies_market")),
+        sa.PrimaryKeyConstraint("code_hash", name=op.f("pk_strategies")),
+    )
+    op.create_index(op.f("ix_strategies_market"), "strategies", ["market"], unique=False)
+    op.create_index(op.f("ix_strategies_stage"), "strategies", ["stage"], unique=False)
+    op.create_table(
+        "trials",
+        sa.Column("market", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("sharpe", sa.Double(), nullable=True),
+        sa.ForeignKeyConstraint(["market"], ["markets.name"], name=op.f("fk_trials_market")),
+        sa.PrimaryKeyConstraint("market", "key", name=op.f("pk_trials")),
+    )
+    op.create_table(
+        "events",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("code_hash", sa.Text(), nullable=False),
+        sa.Column("time", sa.BigInteger(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("stage", sa.Text(), nullable=True),
+        sa.Column("reason", sa.Text(), nullable=False),
+        sa.Column("figures", sa.JSON(none_as_null=True), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["code_hash"], ["strategies.code_hash"], name=op.f("fk_events_code_hash")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_events")),
+    )
+    op.create_index(op.f("ix_events_code_hash"), "events", ["code_hash"], unique=False)
+    op.create_table(
+        "intents",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("sender", sa.Text(), nullable=False),
+        sa.Column("recipient", sa.Text(), nullable=True),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+        sa.Column("code_hash", sa.Text(), nullable=True),
+        sa.Column("purpose", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("nonce", sa.BigInteger(), nullable=True),
+        sa.Column("raw", sa.LargeBinary(), nullable=True),
+        sa.Column("transaction", sa.Text(), nullable=True),
+        sa.Column("block", sa.BigInteger(), nullable=True),
+        sa.Column("created", sa.Text(), nullable=True),
+        sa.Column("refusal", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["code_hash"], ["strategies.code_hash"], name=op.f("fk_intents_code_hash")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_intents")),
+    )
+    op.create_index(op.f("ix_intents_code_hash"), "intents", ["code_hash"], unique=False)
+    op.create_index(op.f("ix_intents_key"), "intents", ["key"], unique=False)
+    op.create_index(op.f("ix_intents_sender"), "intents", ["sender"], unique=False)
+    op.create_index(op.f("ix_intents_status"), "intents", ["status"], unique=False)
+    op.create_table(
+        "openings",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("split_id", sa.Integer(), nullable=False),
+        sa.Column("code_hash", sa.Text(), nullable=False),
+        sa.Column("pool", sa.Text(), nullable=False),
+        sa.Column("alpha", sa.Double(), nullable=False),
+        sa.Column("verdict", sa.Text(), nullable=False),
+        sa.Column("figures", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("decisions", sa.LargeBinary(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["code_hash"], ["strategies.code_hash"], name=op.f("fk_openings_code_hash")
+        ),
+        sa.ForeignKeyConstraint(["split_id"], ["splits.id"], name=op.f("fk_openings_split_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_openings")),
+    )
+    op.create_index(op.f("ix_openings_split_id"), "openings", ["split_id"], unique=False)
+    op.create_table(
+        "scores",
+        sa.Column("code_hash", sa.Text(), nullable=False),
+        sa.Column("split_id", sa.Integer(), nullable=False),
+        sa.Column("decisions", sa.LargeBinary(), nullable=False),
+        sa.Column("versions", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("judgement", sa.JSON(none_as_null=True), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["code_hash"], ["strategies.code_hash"], name=op.f("fk_scores_code_hash")
+        ),
+        sa.ForeignKeyConstraint(["split_id"], ["splits.id"], name=op.f("fk_scores_split_id")),
+        sa.PrimaryKeyConstraint("code_hash", "split_id", name=op.f("pk_scores")),
+    )
+    op.create_table(
+        "seats",
+        sa.Column("code_hash", sa.Text(), nullable=False),
+        sa.Column("evidence", sa.Text(), nullable=False),
+        sa.Column("forward_evidence", sa.Text(), nullable=True),
+        sa.Column("registered_at", sa.BigInteger(), nullable=True),
+        sa.Column("decisions", sa.LargeBinary(), nullable=False),
+        sa.Column("post_mortem", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["code_hash"], ["strategies.code_hash"], name=op.f("fk_seats_code_hash")
+        ),
+        sa.PrimaryKeyConstraint("code_hash", name=op.f("pk_seats")),
+    )
+    op.create_table(
+        "vaults",
+        sa.Column("code_hash", sa.Text(), nullable=False),
+        sa.Column("address", sa.Text(), nullable=False),
+        sa.Column("allocation", sa.BigInteger(), nullable=False),
+        sa.Column("term", sa.BigInteger(), nullable=False),
+        sa.Column("policy", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("first_bar_time", sa.BigInteger(), nullable=False),
+        sa.Column("scanned_block", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["code_hash"], ["strategies.code_hash"], name=op.f("fk_vaults_code_hash")
+        ),
+        sa.PrimaryKeyConstraint("code_hash", name=op.f("pk_vaults")),
+    )
+    op.create_table(
+        "receipts",
+        sa.Column("code_hash", sa.Text(), nullable=False),
+        sa.Column("sequence", sa.BigInteger(), nullable=False),
+        sa.Column("bar_time", sa.BigInteger(), nullable=False),
+        sa.Column("bars_digest", sa.Text(), nullable=False),
+        sa.Column("target", sa.Double(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("transaction", sa.Text(), nullable=True),
+        sa.Column("previous", sa.Text(), nullable=True),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("signature", sa.Text(), nullable=False),
+        sa.Column("intent_id", sa.Integer(), nullable=True),
+        sa.Column("reached_target", sa.Boolean(), nullable=False),
+        sa.Column("detail", sa.JSON(none_as_null=True), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["code_hash"], ["strategies.code_hash"], name=op.f("fk_receipts_code_hash")
+        ),
+        sa.ForeignKeyConstraint(["intent_id"], ["intents.id"], name=op.f("fk_receipts_intent_id")),
+        sa.PrimaryKeyConstraint("code_hash", "sequence", name=op.f("pk_receipts")),
+    )
+    op.create_index(op.f("ix_receipts_intent_id"), "receipts", ["intent_id"], unique=False)
+    op.execute("INSERT INTO clock (id) VALUES (1)")

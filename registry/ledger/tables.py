@@ -1,0 +1,229 @@
+"""The ledger's tables. Times are seconds since 1970 on the home's clock."""
+
+from typing import Annotated, Any, ClassVar
+
+from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Integer, MetaData, Text
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+# The label of the StrategyRegistry among the deployed contracts.
+REGISTRY = "registry"
+
+Json = dict[str, Any]
+Id = Annotated[int, mapped_column(Integer, primary_key=True)]
+MarketName = Annotated[str, mapped_column(ForeignKey("markets.name"))]
+CodeHash = Annotated[str, mapped_column(ForeignKey("strategies.code_hash"))]
+SplitId = Annotated[int, mapped_column(Integer, ForeignKey("splits.id"))]
+
+
+class Row(DeclarativeBase):
+    # Named constraints can be altered by a later migration.
+    metadata = MetaData(
+        naming_convention={
+            "pk": "pk_%(table_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "ix": "ix_%(table_name)s_%(column_0_name)s",
+        }
+    )
+    type_annotation_map: ClassVar[dict[Any, Any]] = {
+        int: BigInteger,
+        float: Double,
+        str: Text,
+        Json: JSON(none_as_null=True),
+        list[Json]: JSON(none_as_null=True),
+    }
+
+
+class ClockRow(Row):
+    """The only row. A live home, which reads the wall clock, has no `replay_time`."""
+
+    __tablename__ = "clock"
+
+    id: Mapped[Id]
+    replay_time: Mapped[int | None]
+
+
+class MarketRow(Row):
+    __tablename__ = "markets"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    bar_seconds: Mapped[int]
+    fee_bps: Mapped[float]
+    slippage_bps: Mapped[float]
+    gas: Mapped[float]
+    # How the prices were generated, or null for real ones.
+    simulation: Mapped[Json | None]
+
+
+class BarBlockRow(Row):
+    """A run of a market's bars, packed."""
+
+    __tablename__ = "bar_blocks"
+
+    market: Mapped[MarketName] = mapped_column(primary_key=True)
+    first_time: Mapped[int] = mapped_column(primary_key=True)
+    bars: Mapped[bytes]
+
+
+class SplitRow(Row):
+    """Never changed. A market's latest split is in force, and the earlier ones are retired."""
+
+    __tablename__ = "splits"
+
+    id: Mapped[Id]
+    market: Mapped[MarketName] = mapped_column(index=True)
+    search_start: Mapped[int]
+    search_end: Mapped[int]
+    sealed_start: Mapped[int]
+    sealed_end: Mapped[int]
+    first_bar_time: Mapped[int]
+    bar_count: Mapped[int]
+    bars_digest: Mapped[str]
+
+
+class StrategyRow(Row):
+    __tablename__ = "strategies"
+
+    code_hash: Mapped[str] = mapped_column(primary_key=True)
+    market: Mapped[MarketName] = mapped_column(index=True)
+    source: Mapped[str]
+    origin: Mapped[str]
+    family: Mapped[str | None]
+    structure: Mapped[str | None]
+    parameters: Mapped[Json | None]
+    stage: Mapped[str] = mapped_column(index=True)
+    verdict: Mapped[str | None]
+    waiting_for: Mapped[str | None]
+    problems: Mapped[list[Json] | None]
+
+
+class EventRow(Row):
+    """A transition, or something else that befell a strategy, in which case it has no stage."""
+
+    __tablename__ = "events"
+
+    id: Mapped[Id]
+    code_hash: Mapped[CodeHash] = mapped_column(index=True)
+    time: Mapped[int]
+    name: Mapped[str]
+    stage: Mapped[str | None]
+    reason: Mapped[str]
+    figures: Mapped[Json]
+
+
+class TrialRow(Row):
+    """Anything that was tried on a market, once. A failure has no Sharpe ratio."""
+
+    __tablename__ = "trials"
+
+    market: Mapped[MarketName] = mapped_column(primary_key=True)
+    key: Mapped[str] = mapped_column(primary_key=True)
+    sharpe: Mapped[float | None]
+
+
+class ScoreRow(Row):
+    """A run on a split's search span, and the judgement as it was given."""
+
+    __tablename__ = "scores"
+
+    code_hash: Mapped[CodeHash] = mapped_column(primary_key=True)
+    split_id: Mapped[SplitId] = mapped_column(primary_key=True)
+    decisions: Mapped[bytes]
+    versions: Mapped[Json]
+    judgement: Mapped[Json]
+
+
+class OpeningRow(Row):
+    """One look at a split's sealed bars. The decisions of a run that failed there are null."""
+
+    __tablename__ = "openings"
+
+    id: Mapped[Id]
+    split_id: Mapped[SplitId] = mapped_column(index=True)
+    code_hash: Mapped[CodeHash]
+    pool: Mapped[str]
+    alpha: Mapped[float]
+    verdict: Mapped[str]
+    figures: Mapped[Json | None]
+    decisions: Mapped[bytes | None]
+
+
+class SeatRow(Row):
+    """`evidence` is the exact text whose hash is on chain. `decisions` run from the first bar."""
+
+    __tablename__ = "seats"
+
+    code_hash: Mapped[CodeHash] = mapped_column(primary_key=True)
+    evidence: Mapped[str]
+    forward_evidence: Mapped[str | None]
+    registered_at: Mapped[int | None]
+    decisions: Mapped[bytes]
+    post_mortem: Mapped[str | None]
+
+
+class VaultRow(Row):
+    """`allocation` is in the cash token's smallest units. `policy` is that of the latest term."""
+
+    __tablename__ = "vaults"
+
+    code_hash: Mapped[CodeHash] = mapped_column(primary_key=True)
+    address: Mapped[str]
+    allocation: Mapped[int]
+    term: Mapped[int]
+    policy: Mapped[Json | None]
+    first_bar_time: Mapped[int]
+    scanned_block: Mapped[int]
+
+
+class ContractRow(Row):
+    """A deployed contract, with the ABI that it had then."""
+
+    __tablename__ = "contracts"
+
+    label: Mapped[str] = mapped_column(primary_key=True)
+    chain_id: Mapped[int]
+    address: Mapped[str]
+    abi: Mapped[list[Json]]
+    code_digest: Mapped[str]
+
+
+class IntentRow(Row):
+    """A transaction in the outbox. Attempts at the same thing share a key."""
+
+    __tablename__ = "intents"
+
+    id: Mapped[Id]
+    key: Mapped[str] = mapped_column(index=True)
+    status: Mapped[str] = mapped_column(index=True)
+    sender: Mapped[str] = mapped_column(index=True)
+    recipient: Mapped[str | None]
+    data: Mapped[bytes]
+    # For a vault's trade: whose it is, and what its receipt will say.
+    code_hash: Mapped[CodeHash | None] = mapped_column(index=True)
+    purpose: Mapped[Json | None]
+    nonce: Mapped[int | None]
+    raw: Mapped[bytes | None]
+    transaction: Mapped[str | None]
+    block: Mapped[int | None]
+    created: Mapped[str | None]
+    refusal: Mapped[str | None]
+
+
+class ReceiptRow(Row):
+    """A signed receipt. The columns after `signature` are not signed."""
+
+    __tablename__ = "receipts"
+
+    code_hash: Mapped[CodeHash] = mapped_column(primary_key=True)
+    sequence: Mapped[int] = mapped_column(primary_key=True)
+    bar_time: Mapped[int]
+    bars_digest: Mapped[str]
+    target: Mapped[float]
+    kind: Mapped[str]
+    transaction: Mapped[str | None]
+    previous: Mapped[str | None]
+    digest: Mapped[str]
+    signature: Mapped[str]
+    intent_id: Mapped[int | None] = mapped_column(Integer, ForeignKey("intents.id"), index=True)
+    reached_target: Mapped[bool]
+    # The amounts of the swap, or the name of the refusal.
+    detail: Mapped[Json]
