@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .uv/bin/uv
 BIN := .venv/bin
 
-.PHONY: demo test lint install lock
+.PHONY: demo test lint install lock benchmark-demo
 
 demo: install
 	$(BIN)/assay demo
@@ -14,7 +14,11 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy benchmarks
 	PYTHONPATH=.typing $(BIN)/lint-imports
+
+benchmark-demo: install
+	$(BIN)/python benchmarks/demo_seeds.py
 
 install: $(UV)
 	$(UV) sync --frozen --all-extras --all-groups

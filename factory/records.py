@@ -55,7 +55,7 @@ def markets(home: Home) -> list[Record]:
 def status(home: Home) -> Record:
     with home.ledger.read() as db:
         by_stage = select(t.StrategyRow.stage, func.count()).group_by(t.StrategyRow.stage)
-        counts = dict(db.execute(by_stage).tuples().all())
+        counts = dict(db.execute(by_stage).all())
         seats, vaults, trials = (
             db.scalar(select(func.count()).select_from(table)) or 0
             for table in (t.SeatRow, t.VaultRow, t.TrialRow)
@@ -125,7 +125,8 @@ def _event(event: t.EventRow) -> Record:
 
 def _seat(home: Home, db: Transaction, seat: t.SeatRow) -> Record:
     evidence = Evidence.from_text(seat.evidence)
-    now, limits = asdict(paper.standing(paper.on_record(home, db, seat))), evidence.thresholds
+    record, limits = paper.on_record(home, db, seat), evidence.thresholds
+    now, traded = asdict(paper.standing(record)), record.account.bars
     forward = {name: now.pop(name) for name in ("bars", "fills", "equity", "e_value")}
     return {
         "forward": forward,
@@ -133,6 +134,7 @@ def _seat(home: Home, db: Transaction, seat: t.SeatRow) -> Record:
         "seat": {
             "forward_only": evidence.forward_only,
             "registered_at": None if seat.registered_at is None else iso(seat.registered_at),
+            "last_bar": iso(traded.time[-1]) if len(traded) else None,
             **now,
             "needs": {
                 "e_value": limits.ready_e_value,

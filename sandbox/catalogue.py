@@ -125,8 +125,6 @@ def check_entry(key: object, indicator: Indicator, earlier: Collection[str]) -> 
         raise ValueError(f'The key {key!r:.40} must be a short name in quotes, such as "trend".')
     if key in BAR_FIELDS or key in INPUTS:
         raise ValueError(f'The key "{key}" hides a field or input. Rename it, say "my_{key}".')
-    if len(earlier) >= limits.INDICATORS:
-        raise ValueError(f"There are over {limits.INDICATORS} indicators. Remove some.")
     if indicator.of is None or indicator.of in INPUTS:
         return
     if indicator.of not in earlier:

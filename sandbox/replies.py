@@ -1,7 +1,6 @@
 """Read what a child says. Once a source has run there, none of it is trusted."""
 
 import hashlib
-import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -9,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
+from pydantic_core import from_json  # Unlike json, it bounds nesting whatever the recursion limit.
 
 from assay.sandbox import catalogue, limits
 from assay.sandbox.baking import Literal, MarketPlace
@@ -83,7 +83,7 @@ def _problems(entries: Any) -> list[Problem]:
 
 def fault(payload: bytes) -> SourceError:
     with _distrust():
-        report = json.loads(payload)
+        report = from_json(payload)
         problems = _problems(report["problems"])
         _require(bool(problems))
         return SourceError(problems, bar=_place(report["bar"]))
@@ -91,7 +91,7 @@ def fault(payload: bytes) -> SourceError:
 
 def findings(payload: bytes) -> Findings:
     with _distrust():
-        report = json.loads(payload)
+        report = from_json(payload)
         return Findings(
             _problems(report["problems"]),
             {name: Literal(**one) for name, one in report.get("literals", {}).items()},
@@ -102,9 +102,10 @@ def findings(payload: bytes) -> Findings:
 
 def declarations(payload: bytes, parameters: Mapping[str, float]) -> Declarations:
     with _distrust():
-        report = json.loads(payload)
+        report = from_json(payload)
         indicators: dict[str, catalogue.Indicator] = {}
         lines, ranges = {}, {}
+        _require(len(report["indicators"]) <= limits.INDICATORS)
         for entry in _exactly(list, report["indicators"]):
             indicator = catalogue.bind(entry["name"], (), entry["keywords"])
             catalogue.check_entry(entry["key"], indicator, indicators)
@@ -132,4 +133,4 @@ def changes(payload: bytes, start: int, stop: int, before: float) -> tuple[Integ
 
 def printed(payload: bytes) -> str:
     with _distrust():
-        return _text(json.loads(payload), limits.PRINTED_CHARS_KEPT)
+        return _text(from_json(payload), limits.PRINTED_CHARS_KEPT)

@@ -2,6 +2,7 @@
 
 import gzip
 import re
+import warnings
 import zlib
 from pathlib import Path
 
@@ -25,7 +26,8 @@ def _table(path: Path) -> pd.DataFrame:
     """The file's rows, indexed by their line numbers."""
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        with opener(path, "rt", encoding="utf-8-sig") as file:
+        with opener(path, "rt", encoding="utf-8-sig") as file, warnings.catch_warnings():
+            warnings.simplefilter("error", pd.errors.ParserWarning)
             blank_lines = 0
             while (header := file.readline(10_000)).isspace():
                 blank_lines += 1
@@ -38,12 +40,14 @@ def _table(path: Path) -> pd.DataFrame:
                 skipinitialspace=True,
                 index_col=False,
                 low_memory=False,
-                float_precision="round_trip",
             )
     except FileNotFoundError:
         raise Refusal("no_such_file", "There is no such file. Check the path.") from None
     except UnicodeDecodeError:
         raise Refusal("bad_prices", "This is not UTF-8 text. Save it as CSV in UTF-8.") from None
+    except pd.errors.ParserWarning:
+        message = "A row has more cells than the header. Remove any commas inside numbers."
+        raise Refusal("bad_prices", message) from None
     except pd.errors.EmptyDataError:
         raise Refusal("bad_prices", "The file is empty. Give a CSV file of prices.") from None
     except (OSError, EOFError, zlib.error, pd.errors.ParserError) as error:

@@ -3,12 +3,14 @@
 import ast
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
+from itertools import islice
 from types import CodeType
 from typing import Any
 
 from assay.sandbox import catalogue
 from assay.sandbox.child import allowlist, bar_use, outline, policy, tree
 from assay.sandbox.child.structure import structure
+from assay.sandbox.limits import PROBLEMS_KEPT
 from assay.sandbox.problems import Problem, SourceError
 
 
@@ -41,11 +43,12 @@ def inspect(source: str) -> Inspection:
         return Inspection(list(error.problems))
 
     parts = outline.find(module)
-    problems = [*allowlist.refusals(visits), *outline.shortcomings(module, parts)]
+    problems = [*islice(allowlist.refusals(visits), PROBLEMS_KEPT)]
+    problems += outline.shortcomings(module, parts)
     if parts is None:
         return Inspection(problems)
     use = bar_use.survey(visits, parts.on_bar)
-    problems += use.misuses
+    problems += use.misuses[:PROBLEMS_KEPT]
     literals, market = outline.places(source, parts)
     findings = {
         "literals": {name: asdict(literal) for name, literal in literals.items()},
@@ -54,7 +57,7 @@ def inspect(source: str) -> Inspection:
     }
     if problems:
         # Loading would find these, but a refused source is never loaded.
-        problems += _evident_problems(visits, parts, use)
+        problems += islice(_evident_problems(visits, parts, use), PROBLEMS_KEPT)
         return Inspection(problems, findings)
 
     defaults = {name: literal.value for name, literal in literals.items()}

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from types import MethodType
 from typing import Any
 
-from assay.sandbox import catalogue
+from assay.sandbox import catalogue, limits
 from assay.sandbox.child import namespace
 from assay.sandbox.child.inspection import Program
 from assay.sandbox.child.vocabulary import hide
@@ -56,7 +57,8 @@ def load(program: Program, parameters: Mapping[str, float], guard: Watchdog) -> 
         for message in _range_mistakes(ranges, values)
     )
     keys = list(indicators) if type(indicators) is dict else []
-    unknown = list(program.use.unknown_fields([key for key in keys if type(key) is str]))
+    named = [key for key in keys if type(key) is str]
+    unknown = list(islice(program.use.unknown_fields(named), limits.PROBLEMS_KEPT))
     if problems:
         guard.fail(problems + unknown if type(indicators) is dict else problems)
     indicators, ranges = dict(indicators), {name: tuple(ends) for name, ends in ranges.items()}
@@ -91,6 +93,10 @@ def _indicator_problems(indicators: Any, line: int) -> Iterator[Problem]:
     if type(indicators) is not dict:
         message = 'indicators must be a dictionary, such as {"trend": sma(50)}.'
         yield Problem(line, "bad_indicator", message)
+        return
+    if len(indicators) > limits.INDICATORS:
+        message = f"There are over {limits.INDICATORS} indicators. Remove some."
+        yield Problem(line, "indicator_limit", message)
         return
     earlier: list[str] = []
     for key, value in indicators.items():

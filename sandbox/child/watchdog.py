@@ -5,7 +5,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
-from itertools import chain
+from itertools import chain, islice
 from types import FrameType
 from typing import Any, NoReturn
 
@@ -74,7 +74,8 @@ class Watchdog:
         bar = self._current_bar()
         self.rest()
         try:
-            report = {"problems": [asdict(problem) for problem in problems], "bar": bar}
+            kept = islice(problems, limits.PROBLEMS_KEPT)
+            report = {"problems": [asdict(problem) for problem in kept], "bar": bar}
             wire.send_json(self._fd, Kind.FAULT, report)
         finally:
             os._exit(0)

@@ -29,4 +29,4 @@ def send(fd: int, kind: Kind, payload: bytes = b"") -> None:
 
 
 def send_json(fd: int, kind: Kind, value: Any) -> None:
-    send(fd, kind, json.dumps(value).encode())
+    send(fd, kind, json.dumps(value, ensure_ascii=False).encode(errors="replace"))

@@ -44,6 +44,7 @@ def test_the_owner_withdraws_everything_with_a_dead_oracle_after_demotion(market
 
 def test_a_plain_transfer_cannot_be_traded_and_is_withdrawn_first(market, who, refused):
     market.cash.mint(market.vault.address, 50_000 * USDC, sender=who.operator)
+    market.open_term(maxTrade=2_000 * USDC)
     with refused("insufficient_balance: 1000000001 > 1000000000"):
         market.trade(True, 1_000 * USDC + 1)
     market.vault.withdraw(market.cash.address, 50_001 * USDC, sender=who.owner)

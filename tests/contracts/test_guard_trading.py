@@ -98,6 +98,7 @@ def test_trading_stops_at_demotion(market, refused):
 
 
 def test_the_amount_must_be_held(market, refused):
+    market.open_term(maxTrade=2_000 * USDC)
     with refused("zero_amount"):
         market.trade(True, 0)
     with refused("insufficient_balance: 1 > 0"):

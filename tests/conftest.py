@@ -1,0 +1,37 @@
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import settings
+
+from assay.factory.markets import price_files
+from homes import make_home
+from support import sample
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    """Each test has a folder of its own, and so a default home of its own."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("ASSAY_HOME", raising=False)
+
+
+@pytest.fixture(scope="session")
+def eth_path():
+    return sample("prices", "ETHUSDT-1h.csv.gz")
+
+
+@pytest.fixture(scope="session")
+def eth(eth_path):
+    return price_files.read(eth_path).bars
+
+
+@pytest.fixture
+def new_home(tmp_path):
+    """Makes homes, and closes them after the test."""
+    with ExitStack() as stack:
+        yield lambda name="home", **options: stack.enter_context(
+            make_home(tmp_path / name, **options)
+        )

@@ -1,0 +1,48 @@
+"""Homes for tests: a replay clock, and one market whose truth is known."""
+
+from sqlalchemy import select
+
+from assay.factory import market_data, pipeline, records
+from assay.factory.home import Home
+from assay.factory.markets.simulation import Edge
+from support import DAY, MONDAY, noise, source
+
+MOMENTUM = Edge("momentum", 6, 0.6)
+FOLLOWER = source(
+    "return bar.change > 0",
+    'n = 6\nranges = {"n": (2, 12)}\nindicators = {"change": roc(n)}',
+)
+# Short spans keep the lock-step replays quick.
+SHORT_GATE = "[gate]\nwarm_up_days = 2\nleast_weeks = 6\n"
+QUICK_GATE = SHORT_GATE + "ready_e_value = 3\nready_fills = 10\nready_weeks = 1\n"
+
+
+def make_home(
+    folder, *, settings=SHORT_GATE, days=100, forward_days=0, bars=None, costs=None, **truth
+):
+    """The clock stands at MONDAY, with `days` of history behind it in the market M."""
+    folder.mkdir(exist_ok=True)
+    (folder / "assay.toml").write_text(settings)
+    home = Home(folder)
+    home.start_replay(MONDAY)
+    if bars is None:
+        bars = noise(days + forward_days, start=MONDAY - days * DAY, **truth)
+    market_data.import_bars(home, "M", bars, costs or {})
+    return home
+
+
+def submit(home, text=FOLLOWER, **options):
+    return records.strategy(home, pipeline.submit(home, text, "M", **options).code_hash)
+
+
+def seat(home, text=FOLLOWER):
+    return pipeline.give_seat(home, submit(home, text)["code_hash"])
+
+
+def run(home, days=None, watcher=lambda *_: None):
+    pipeline.run(home, None if days is None else MONDAY + round(days * DAY), watcher)
+
+
+def rows(home, table):
+    with home.ledger.read() as db:
+        return db.scalars(select(table)).all()
