@@ -23,14 +23,19 @@ def decode(data: bytes) -> str:
     try:
         return data.decode()
     except UnicodeDecodeError:
-        raise _not_text() from None
+        message = "The source is not UTF-8 text. Give the strategy's Python file, saved as UTF-8."
+        raise InputError([Problem(None, "not_text", message)]) from None
 
 
 def canonical(typed: str) -> tuple[str, int]:
     """The canonical source, and how many lines of what was typed come before it."""
     _check_size(len(typed))
-    if _NOT_TEXT.search(typed):
-        raise _not_text()
+    if found := _NOT_TEXT.search(typed):
+        message = (
+            f"The source is not plain text: it holds the control character U+{ord(found[0]):04X}. "
+            "Remove it, or give the strategy's Python file, saved as UTF-8."
+        )
+        raise InputError([Problem(typed.count("\n", 0, found.start()) + 1, "not_text", message)])
     _check_size(len(typed.encode()))
     lines = re.split(r"\r\n|\r|\n", typed.lstrip("\ufeff"))
     start, stop = _code_lines(lines)
@@ -68,8 +73,3 @@ def _check_size(size: int) -> None:
     if size > limits.SOURCE_BYTES:
         message = f"The source is over the limit of {limits.SOURCE_BYTES:,} bytes. Shorten it."
         raise InputError([Problem(None, "source_too_large", message)])
-
-
-def _not_text() -> InputError:
-    message = "The source is not UTF-8 text. Give the strategy's Python file, saved as UTF-8."
-    return InputError([Problem(None, "not_text", message)])

@@ -4,6 +4,7 @@ import gzip
 import re
 import warnings
 import zlib
+from io import StringIO
 from pathlib import Path
 
 import pandas as pd
@@ -31,10 +32,13 @@ def _table(path: Path) -> pd.DataFrame:
             blank_lines = 0
             while (header := file.readline(10_000)).isspace():
                 blank_lines += 1
+            separator = max(",;\t|", key=header.count)
+            if header:  # A title or a missing header is named as such, before its rows confuse.
+                price_columns(pd.read_csv(StringIO(header), sep=separator, skipinitialspace=True))
             file.seek(0)
             table = pd.read_csv(
                 file,
-                sep=max(",;\t|", key=header.count),
+                sep=separator,
                 skiprows=blank_lines,
                 skip_blank_lines=False,
                 skipinitialspace=True,

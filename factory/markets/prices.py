@@ -42,7 +42,8 @@ def price_columns(table: pd.DataFrame) -> dict[str, Floats]:
         raise Refusal(
             "bad_prices",
             f"There is no column {', '.join(missing)} among {', '.join(names)!r:.200}. The first "
-            "row must name the columns time, open, high, low, close and, if there is one, volume.",
+            "row must name the columns time, open, high, low, close and, if there is one, volume. "
+            "Remove any title above it.",
         )
     if twice := [name for name in PRICE_FIELDS if names.count(name) > 1 or f"{name}.1" in names]:
         raise Refusal("bad_prices", f"Two columns are called {twice[0]}. Remove one.")

@@ -81,6 +81,7 @@ def test_odd_rows_are_reported_by_number(tmp_path):
         (HEADER, "bad_prices", "no bars"),
         (b"\xff\xfe\x00\x01", "bad_prices", "UTF-8"),
         (CLEAN.replace("close", "last"), "bad_prices", "no column close"),
+        ("My prices\n" + CLEAN, "bad_prices", "Remove any title"),
         (CLEAN.replace("time", "when"), "bad_prices", "No column holds the time"),
         (CLEAN.replace("volume", "close"), "bad_prices", "Two columns"),
         (CLEAN.replace(",13,10", ",13,0"), "bad_prices", "row 3"),
@@ -91,7 +92,7 @@ def test_odd_rows_are_reported_by_number(tmp_path):
         (CLEAN.replace("2025-01-13T01", "yesterday"), "bad_time", "Row 3"),
         (with_times("01/02/2025", "02/02/2025", "03/02/2025"), "ambiguous_dates", "year first"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_a_bad_file_is_refused_with_its_cause(tmp_path, data, code, words):
     with pytest.raises(Refusal, match=words) as caught:
