@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .uv/bin/uv
 BIN := .venv/bin
 
-.PHONY: demo test lint install lock benchmark-demo
+.PHONY: demo test lint install lock benchmark benchmark-demo fuzz
 
 demo: install
 	$(BIN)/assay demo
@@ -16,6 +16,13 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/mypy benchmarks
 	PYTHONPATH=.typing $(BIN)/lint-imports
+
+benchmark: install
+	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/containment.py
+
+fuzz: install
+	FUZZ_EXAMPLES=10000 $(BIN)/pytest -n auto tests/sandbox/test_fuzz.py
 
 benchmark-demo: install
 	$(BIN)/python benchmarks/demo_seeds.py

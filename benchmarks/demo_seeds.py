@@ -2,15 +2,12 @@
 
 import argparse
 import json
-import subprocess
 import sys
 import tempfile
-import time
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
+from measuring import watch
 
 ASSAY = Path(sys.executable).with_name("assay")
 
@@ -24,31 +21,13 @@ class Outcome:
     megabytes: float
 
 
-def tree_megabytes(process: psutil.Process) -> float:
-    """Resident memory of a process with its zygotes and children, shared pages counted in each."""
-    with suppress(psutil.NoSuchProcess):
-        family = [process, *process.children(recursive=True)]
-        return float(sum(one.memory_info().rss for one in family)) / 2**20
-    return 0.0
-
-
 def run_demo(seed: int, *flags: str) -> Outcome:
-    with tempfile.TemporaryDirectory() as home, tempfile.TemporaryFile() as output:
-        started, peak = time.perf_counter(), 0.0
-        command = [str(ASSAY), "demo", "--json", "--seed", str(seed), "--home", home, *flags]
-        with subprocess.Popen(command, stdout=output) as process:
-            watched = psutil.Process(process.pid)
-            while process.poll() is None:
-                peak = max(peak, tree_megabytes(watched))
-                time.sleep(0.2)
-        seconds = time.perf_counter() - started
-        if process.returncode:
-            raise subprocess.CalledProcessError(process.returncode, command)
-        output.seek(0)
-        seats = json.load(output)["strategies"]
+    with tempfile.TemporaryDirectory() as home:
+        done = watch([ASSAY, "demo", "--json", "--seed", str(seed), "--home", home, *flags])
+    seats = json.loads(done.output)["strategies"]
     funded = [seat for seat in seats if seat["vault"]]
     demoted = sum(seat["stage"] == "demoted" for seat in funded)
-    return Outcome(len(seats), len(funded), demoted, seconds, peak)
+    return Outcome(len(seats), len(funded), demoted, done.seconds, done.megabytes)
 
 
 def main() -> None:

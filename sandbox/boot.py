@@ -8,19 +8,17 @@ import sys
 import types
 
 
-def main() -> None:
-    control, *libraries = sys.argv[1:]
-    sys.path.extend(libraries)
+def prepare_imports() -> None:
+    sys.path.extend(sys.argv[2:])
     # The real assay.sandbox imports numpy and TA-Lib, which have no place in a child.
     here = os.path.dirname(__file__)  # noqa: PTH120 - pathlib would slow every start
     for name, path in (("assay", []), ("assay.sandbox", [here])):
         sys.modules[name] = types.ModuleType(name)
         sys.modules[name].__path__ = path
 
-    from assay.sandbox.child import zygote
-
-    zygote.serve(int(control))
-
 
 if __name__ == "__main__":
-    main()
+    prepare_imports()
+    from assay.sandbox.child import zygote
+
+    zygote.serve(int(sys.argv[1]))

@@ -138,6 +138,16 @@ def check_entry(key: object, indicator: Indicator, earlier: Collection[str]) -> 
         )
 
 
+def check_workload(indicators: Collection[Indicator]) -> None:
+    """Bound the parent's work. A ValueError says what to write instead."""
+    periods = sum(value for one in indicators for value in one.arguments if type(value) is int)
+    if len(indicators) > limits.INDICATORS or periods > limits.PERIOD_BARS_IN_ALL:
+        raise ValueError(
+            f"There may be {limits.INDICATORS} indicators, with periods of "
+            f"{limits.PERIOD_BARS_IN_ALL:,} bars in all. Remove some, or use every= for long spans."
+        )
+
+
 def _count(name: str, argument: str, value: object, least: int, hint: str = "") -> int:
     if isinstance(value, float) and value.is_integer():
         value = int(value)

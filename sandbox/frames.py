@@ -21,6 +21,7 @@ class Kind(IntEnum):
     BLOCK = 4
     END = 5
     LOCK_STEP = 6
+    PROBE = 7
     # From the child
     INSPECTED = 11
     LOADED = 12
@@ -29,6 +30,7 @@ class Kind(IntEnum):
     TARGET = 15
     BUSY = 16
     FAULT = 17
+    PROBED = 18
 
 
 def frame(kind: Kind, payload: bytes = b"") -> bytes:

@@ -11,15 +11,10 @@ from typing import Any, NoReturn
 
 from assay.sandbox import limits, replies
 from assay.sandbox.frames import HEADER, TARGET, Kind, frame
+from assay.sandbox.patience import LOOK_SECONDS, Patience
 from assay.sandbox.problems import JailError, Problem, SourceError
 from assay.sandbox.zygote_process import zygote
 
-_TOO_SLOW = Problem(
-    None,
-    "time_limit",
-    f"The source took over {limits.SECONDS_PER_BAR:g} seconds on one bar. "
-    "Look for a huge number or collection.",
-)
 _TOO_LONG = Problem(
     None,
     "cpu_limit",
@@ -43,10 +38,10 @@ class Child:
         self._socket, theirs = socket.socketpair()
         self._socket.setblocking(True)
         self._fd = self._socket.fileno()
-        # The kernel keeps these deadlines, which saves a poll before each bar's read.
-        patience = struct.pack("ll", int(limits.SILENCE_SECONDS), 0)
-        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, patience)
-        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, patience)
+        # The kernel ends a wait, which saves a poll before each bar's read.
+        pause = struct.pack("ll", 0, int(LOOK_SECONDS * 1e6))
+        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, pause)
+        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, pause)
         self._cpu_seconds = limits.cpu_seconds(bars)
         with theirs:
             self.pid = self._zygote.fork(theirs, self._cpu_seconds)
@@ -83,13 +78,14 @@ class Child:
 
     def exchange(self, row: bytes) -> float:
         """Lock-step: send one bar, and read its target."""
+        sent, reply = 0, b""
         try:
-            sent = os.write(self._fd, row)
-            if sent < len(row):
-                self._write(row[sent:])
-            reply = os.read(self._fd, TARGET.size)
-        except OSError as error:
-            self._explain(error)
+            if (sent := os.write(self._fd, row)) == len(row):
+                reply = os.read(self._fd, TARGET.size)
+        except OSError:
+            pass  # The careful path below meets it again.
+        if sent < len(row):
+            self._write(row[sent:])
         if len(reply) < TARGET.size:
             reply += self._read(TARGET.size - len(reply))
         kind, target = TARGET.unpack(reply)
@@ -100,30 +96,33 @@ class Child:
         return target  # type: ignore[no-any-return]
 
     def _write(self, data: bytes) -> None:
-        rest, deadline = memoryview(data), time.monotonic() + limits.SILENCE_SECONDS
-        try:
-            while rest := rest[os.write(self._fd, rest) :]:
-                if time.monotonic() > deadline:
-                    raise BlockingIOError
-        except OSError as error:
-            self._explain(error)
+        rest, patience = memoryview(data), Patience(self.pid)
+        while rest:
+            try:
+                rest = rest[os.write(self._fd, rest) :]
+            except BlockingIOError:
+                pass
+            except OSError:
+                self._explain_death()
+            if rest:
+                patience.check()
 
     def _read(self, size: int) -> bytes:
-        data, deadline = bytearray(), time.monotonic() + limits.SILENCE_SECONDS
-        try:
-            while len(data) < size:
-                if data and time.monotonic() > deadline:
-                    raise BlockingIOError
+        data, patience = bytearray(), Patience(self.pid)
+        while len(data) < size:
+            try:
                 if not (part := os.read(self._fd, size - len(data))):
                     raise ConnectionError
                 data += part
-        except OSError as error:
-            self._explain(error)
+            except BlockingIOError:
+                pass
+            except OSError:
+                self._explain_death()
+            if len(data) < size:
+                patience.check()
         return bytes(data)
 
-    def _explain(self, error: OSError) -> NoReturn:
-        if isinstance(error, BlockingIOError):
-            raise SourceError([_TOO_SLOW]) from None
+    def _explain_death(self) -> NoReturn:
         try:
             exit_code = self._zygote.reap(self.pid)
         finally:

@@ -4,6 +4,8 @@ SOURCE_BYTES = 100_000
 NESTING_DEPTH = 150
 INDICATORS = 64
 PERIOD_BARS = 100_000
+# The parent computes indicators, and some take time in proportion to their period on every bar.
+PERIOD_BARS_IN_ALL = 200_000
 
 STEPS_PER_BAR = 1_000_000
 SECONDS_PER_BAR = 2.0
@@ -17,8 +19,8 @@ PROBLEMS_KEPT = 100
 MESSAGE_CHARS = 500
 FRAME_BYTES = 4 * 2**20
 
-# The parent's own clock, for work that the child cannot interrupt, such as sum(range(10**12)).
-SILENCE_SECONDS = 4.0
+# How long a child may sleep while it owes an answer. No allowed source can sleep at all.
+IDLE_SECONDS = 2.0
 
 
 def cpu_seconds(bars: int) -> int:

@@ -10,9 +10,7 @@ from assay.sandbox.bars import Bars, iso
 from assay.sandbox.decisions import Decisions
 from assay.sandbox.problems import Problem, SourceError
 from assay.sandbox.runner import Run, Runner, Strategy
-
-# Batch and lock-step use different zygotes, so that hashes and addresses differ between them.
-_BATCH_SEED, _LOCK_STEP_SEED = 1, 2
+from assay.sandbox.zygote_process import BATCH_SEED, LOCK_STEP_SEED
 
 
 def versions() -> dict[str, str]:
@@ -24,7 +22,7 @@ def check(
     typed: str, parameters: Mapping[str, Any] | None = None, market: str | None = None
 ) -> Strategy:
     """Validate, bake and load a source, without bars."""
-    with Runner(typed, 0, _BATCH_SEED) as runner:
+    with Runner(typed, 0, BATCH_SEED) as runner:
         runner.inspect(parameters or {}, market)
         return runner.load({})
 
@@ -38,7 +36,7 @@ def run(
     allow_short: bool = False,
 ) -> Run:
     """Batch mode: fast, and free of look-ahead for as long as the language holds."""
-    with Runner(typed, len(bars), _BATCH_SEED) as runner:
+    with Runner(typed, len(bars), BATCH_SEED) as runner:
         runner.inspect(parameters or {}, market)
         strategy = runner.load({})
         return Run(strategy, *runner.run_batch(bars, allow_short=allow_short))
@@ -50,7 +48,7 @@ def run_sets(
     """Batch mode for each set of parameters in order. One that fails does not stop the rest."""
     done = 0
     while done < len(sets):
-        with Runner(typed, len(bars) * (len(sets) - done), _BATCH_SEED) as runner:
+        with Runner(typed, len(bars) * (len(sets) - done), BATCH_SEED) as runner:
             runner.inspect({}, None)
             for parameters in sets[done:]:
                 done += 1
@@ -66,7 +64,7 @@ def run_sets(
 def lock_step(typed: str, bars: Bars, *, allow_short: bool = False) -> Runner:
     """A runner that stands before the first bar. The future is never in its child at all."""
     with ExitStack() as on_failure:
-        runner = on_failure.enter_context(Runner(typed, len(bars), _LOCK_STEP_SEED))
+        runner = on_failure.enter_context(Runner(typed, len(bars), LOCK_STEP_SEED))
         runner.inspect({}, None)
         runner.load({})
         runner.begin_lock_step(bars, allow_short=allow_short)

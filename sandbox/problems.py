@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 
+from assay.sandbox import limits
+
 
 @dataclass(frozen=True)
 class Problem:
@@ -40,6 +42,14 @@ class InputError(SourceError):
 
 class JailError(Exception):
     """The jail itself failed, through no fault of the source."""
+
+
+def too_slow(line: int | None) -> Problem:
+    message = (
+        f"The source took over {limits.SECONDS_PER_BAR:g} seconds on one bar. "
+        "Look for a huge number or collection."
+    )
+    return Problem(line, "time_limit", message)
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,6 +17,7 @@ from assay.sandbox.bars import Floats, Integers
 from assay.sandbox.problems import Problem, SourceError, printable
 
 _T = TypeVar("_T")
+_AROUND_MARKET = re.compile(r"\||[ \t\f]*market = \|(; |\n)")
 
 
 @dataclass(frozen=True)
@@ -89,15 +91,23 @@ def fault(payload: bytes) -> SourceError:
         return SourceError(problems, bar=_place(report["bar"]))
 
 
-def findings(payload: bytes) -> Findings:
+def findings(payload: bytes, source: str) -> Findings:
+    """No source has run yet, but its text has been through the parser, so this is checked too."""
     with _distrust():
-        report = from_json(payload)
-        return Findings(
-            _problems(report["problems"]),
-            {name: Literal(**one) for name, one in report.get("literals", {}).items()},
-            MarketPlace(**report["market"]) if "market" in report else None,
-            hashlib.sha256(report.get("structure", "").encode()).hexdigest(),
-        )
+        report, data = from_json(payload), source.encode()
+        literals = {name: Literal(**one) for name, one in report.get("literals", {}).items()}
+        market = MarketPlace(**report["market"]) if "market" in report else None
+        spans = [(one.start, one.stop) for one in (*literals.values(), market) if one is not None]
+        edges = [0, *(edge for span in sorted(spans) for edge in span), len(data)]
+        for start, stop in pairwise(edges):
+            _require(start <= stop)
+            data[start:stop].decode()
+        for literal in literals.values():
+            _require(type(literal.value) in (int, float) and abs(literal.value) < 1e300)
+        if market is not None:
+            _require(_AROUND_MARKET.fullmatch(market.before + "|" + market.after) is not None)
+        structure = hashlib.sha256(report.get("structure", "").encode()).hexdigest()
+        return Findings(_problems(report["problems"]), literals, market, structure)
 
 
 def declarations(payload: bytes, parameters: Mapping[str, float]) -> Declarations:
@@ -105,11 +115,11 @@ def declarations(payload: bytes, parameters: Mapping[str, float]) -> Declaration
         report = from_json(payload)
         indicators: dict[str, catalogue.Indicator] = {}
         lines, ranges = {}, {}
-        _require(len(report["indicators"]) <= limits.INDICATORS)
         for entry in _exactly(list, report["indicators"]):
             indicator = catalogue.bind(entry["name"], (), entry["keywords"])
             catalogue.check_entry(entry["key"], indicator, indicators)
             indicators[entry["key"]], lines[entry["key"]] = indicator, _place(entry["line"])
+        catalogue.check_workload(indicators.values())
         for name, (low, high) in report["ranges"].items():
             _require(name in parameters and -1e15 < low <= high < 1e15)
             ranges[name] = (low, high)

@@ -147,7 +147,9 @@ class Runner:
         return Decisions(self._first_bar, self._next_bar, at, targets)
 
     def _inspect(self) -> replies.Findings:
-        return replies.findings(self._child.ask(Kind.INSPECT, self._source, Kind.INSPECTED))
+        return replies.findings(
+            self._child.ask(Kind.INSPECT, self._source, Kind.INSPECTED), self._source
+        )
 
     def _begin(self, kind: Kind, bars: Bars, allow_short: bool) -> tuple[int, list[Any]]:
         self._bars = bars

@@ -14,6 +14,8 @@ from assay.sandbox.frames import ANSWER, FORK, KILL, REAP, REQUEST
 from assay.sandbox.problems import JailError
 
 BOOT = Path(__file__).with_name("boot.py")
+# Batch and lock-step use different zygotes, so that hashes and addresses differ between them.
+BATCH_SEED, LOCK_STEP_SEED = 1, 2
 _PATIENCE_SECONDS = 60.0
 
 

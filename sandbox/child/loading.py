@@ -94,9 +94,11 @@ def _indicator_problems(indicators: Any, line: int) -> Iterator[Problem]:
         message = 'indicators must be a dictionary, such as {"trend": sma(50)}.'
         yield Problem(line, "bad_indicator", message)
         return
-    if len(indicators) > limits.INDICATORS:
-        message = f"There are over {limits.INDICATORS} indicators. Remove some."
-        yield Problem(line, "indicator_limit", message)
+    try:
+        declared = (one for one in indicators.values() if isinstance(one, namespace.Declared))
+        catalogue.check_workload([one.indicator for one in declared if one.indicator])
+    except ValueError as error:
+        yield Problem(line, "indicator_limit", str(error))
         return
     earlier: list[str] = []
     for key, value in indicators.items():

@@ -13,7 +13,7 @@ from assay.sandbox import limits
 from assay.sandbox.child import wire
 from assay.sandbox.child.vocabulary import FILENAME
 from assay.sandbox.frames import Kind
-from assay.sandbox.problems import Problem
+from assay.sandbox.problems import Problem, too_slow
 
 _TICK_SECONDS = 0.1
 _BUDGET = b"\x01" * limits.STEPS_PER_BAR
@@ -99,8 +99,4 @@ class Watchdog:
                 wire.send(self._fd, Kind.BUSY)
         self._ticks += 1
         if self._ticks * _TICK_SECONDS > limits.SECONDS_PER_BAR:
-            message = (
-                f"The source took over {limits.SECONDS_PER_BAR:g} seconds on one bar. "
-                "Look for a huge number or collection."
-            )
-            self.fail([Problem(source_line(frame), "time_limit", message)])
+            self.fail([too_slow(source_line(frame))])

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from assay.sandbox.child import feeds, loading, loop, wire
+from assay.sandbox.child import feeds, loading, loop, probes, wire
 from assay.sandbox.child.explanation import explain
 from assay.sandbox.child.inspection import Program, inspect
 from assay.sandbox.child.watchdog import Watchdog
@@ -18,13 +18,15 @@ def work(fd: int, guard: Watchdog) -> None:
     while True:
         kind, payload = wire.receive(fd)
         request = json.loads(payload)
+        if kind == Kind.PROBE:
+            return wire.send_json(fd, Kind.PROBED, probes.is_stopped(*request))
         if kind == Kind.INSPECT:
             inspection = inspect(request)
             program = inspection.program
             wire.send_json(fd, Kind.INSPECTED, inspection.report())
             continue
         if program is None:
-            return
+            return None
         try:
             if kind == Kind.LOAD:
                 guard.printed = ""
