@@ -1,5 +1,6 @@
 """Two strategies, written for Assay and for each peer. All pay a fee of 10 bps and nothing else."""
 
+import os
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -7,6 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import talib
+
+os.environ["TQDM_DISABLE"] = "1"  # A progress bar would slow backtesting.py.
 
 CASH, FEE = 10_000.0, 0.001
 COSTS: dict[str, Any] = {"fee_bps": 10, "slippage_bps": 0, "gas": 0}
@@ -101,7 +104,7 @@ def backtrader_cross(prices: pd.DataFrame, fast: int, slow: int) -> float:
 
     def at_open(self: Any) -> None:
         """The only place where backtrader can size an order by the price at which it fills."""
-        if self.fast[-1] > self.slow[-1]:
+        if self.fast[0] > self.slow[0]:
             if not self.position:
                 self.buy(size=self.broker.cash / (self.data.open[0] * (1 + FEE)) * (1 - 1e-12))
         elif self.position:
