@@ -58,13 +58,19 @@ def _backtesting_py(prices: pd.DataFrame, init: Any, step: Any) -> float:
     return float(result["Equity Final [$]"])
 
 
+def _until_known(values: Any, stand_in: float) -> Any:
+    """After a gap at its start, backtesting.py waits one bar longer than it has to."""
+    return np.nan_to_num(values, nan=stand_in)
+
+
 def backtesting_py_cross(prices: pd.DataFrame, fast: int, slow: int) -> float:
     def init(self: Any) -> None:
-        close = prices["close"].to_numpy()
-        self.above = self.I(lambda: talib.SMA(close, fast) > talib.SMA(close, slow), overlay=False)
+        close = np.asarray(self.data.Close)
+        self.fast = self.I(lambda: _until_known(talib.SMA(close, fast), 0), overlay=False)
+        self.slow = self.I(lambda: _until_known(talib.SMA(close, slow), np.inf), overlay=False)
 
     def step(self: Any) -> None:
-        if self.above[-1]:
+        if self.fast[-1] > self.slow[-1]:
             if not self.position:
                 self.buy(size=1 - 1e-15)
         elif self.position:
@@ -75,23 +81,23 @@ def backtesting_py_cross(prices: pd.DataFrame, fast: int, slow: int) -> float:
 
 def backtesting_py_breakout(prices: pd.DataFrame, lookback: int, stop_atrs: float) -> float:
     def init(self: Any) -> None:
-        high, low, close = (prices[name].to_numpy() for name in ("high", "low", "close"))
-        trail = close - stop_atrs * talib.ATR(high, low, close, 14)
-        top = np.concatenate(([np.nan], talib.MAX(high, lookback)[:-1]))
-        # Without gaps at their start, the peer does not wait one bar longer than Assay.
-        self.breaks = self.I(lambda: (close > top) & ~np.isnan(trail), overlay=False)
-        self.trail = self.I(lambda: np.nan_to_num(trail), overlay=False)
-        self.price = self.I(close.copy, overlay=False)
+        high, low, close = (np.asarray(self.data.df[name]) for name in ("High", "Low", "Close"))
+        atr, top = talib.ATR(high, low, close, 14), np.roll(talib.MAX(high, lookback), 1)
+        top[: max(lookback, 14)] = np.inf
+        self.top = self.I(lambda: top, overlay=False)
+        self.atr = self.I(lambda: _until_known(atr, 0), overlay=False)
 
     def step(self: Any) -> None:
+        close = self.data.Close[-1]
+        trail = close - stop_atrs * self.atr[-1]
         if not self.position:
-            self.stop = self.trail[-1]
-            if self.breaks[-1]:
+            self.stop = trail
+            if close > self.top[-1]:
                 self.buy(size=1 - 1e-15)
-        elif self.price[-1] < self.stop:
+        elif close < self.stop:
             self.position.close()
         else:
-            self.stop = max(self.stop, self.trail[-1])
+            self.stop = max(self.stop, trail)
 
     return _backtesting_py(prices, init, step)
 
@@ -124,6 +130,7 @@ def vectorbt_cross(prices: pd.DataFrame, fast: Sequence[int], slow: Sequence[int
     """One column for each pair of periods, with its Sharpe ratio and drawdown."""
     import vectorbt as vbt
 
+    prices = prices.tz_localize(None)  # An index with a zone would slow it fiftyfold.
     close = prices["close"]
     above = vbt.MA.run(close, fast, short_name="f").ma_above(
         vbt.MA.run(close, slow, short_name="s")

@@ -26,6 +26,8 @@ from assay.sandbox import Account, Bars, Costs, Problem, Run, SourceError
 from assay.sandbox.bars import Integers, iso
 from assay.sandbox.fills import DEFAULT_CASH, FLOOR
 
+_UTC_SECONDS = pd.DatetimeTZDtype("s", "UTC")
+
 PriceInput = str | os.PathLike[str] | pd.DataFrame
 
 
@@ -58,6 +60,8 @@ class Backtest(Figures):
     printed: str = field(repr=False)
     _run: Run = field(repr=False)
     _setting: _Setting = field(repr=False)
+    # A sweep keeps none: thousands of equity curves are large, and quick to work out again.
+    _kept: Account | None = field(repr=False)
     _fit: fitting.Fit | None = field(repr=False, default=None)
 
     @cached_property
@@ -66,7 +70,7 @@ class Backtest(Figures):
         setting, marks = self._setting, self._account.equity
         waiting = np.full(self.bars - len(marks), float(setting.cash))
         index = _index(setting.bars.time[setting.first :])
-        return pd.Series(np.concatenate((waiting, marks)), index, name="equity")
+        return pd.Series(np.concatenate((waiting, marks)), index, name="equity", copy=False)
 
     @cached_property
     def targets(self) -> "pd.Series[float]":
@@ -107,7 +111,7 @@ class Backtest(Figures):
 
     @cached_property
     def _account(self) -> Account:
-        return _trade(self._run, self._setting)
+        return self._kept or _trade(self._run, self._setting)
 
 
 @dataclass(frozen=True)
@@ -135,7 +139,7 @@ def backtest(
     """
     text, setting = _text(source), _settle(prices, **options)
     run = sandbox.run(text, setting.bars, parameters, allow_short=setting.allow_short)
-    result = _result(run, setting)
+    result = _result(run, setting, keep_account=True)
     if not fit:
         return result
     fitted = fitting.fit(
@@ -223,7 +227,7 @@ def _trade(run: Run, setting: _Setting) -> Account:
     return sandbox.trade(run.decisions, setting.bars, setting.costs, cash=setting.cash, start=start)
 
 
-def _result(run: Run, setting: _Setting) -> Backtest:
+def _result(run: Run, setting: _Setting, *, keep_account: bool = False) -> Backtest:
     warnings = list(setting.warnings)
     if not setting.allow_short and (shorts := int((run.decisions.targets < 0).sum())):
         run = replace(run, decisions=run.decisions.long_only())
@@ -246,8 +250,9 @@ def _result(run: Run, setting: _Setting) -> Backtest:
         printed=run.printed,
         _run=run,
         _setting=setting,
+        _kept=account if keep_account else None,
     )
 
 
 def _index(time: Integers) -> pd.DatetimeIndex:
-    return pd.DatetimeIndex(time.astype("datetime64[s]"), tz="UTC", name="time")
+    return pd.DatetimeIndex(time, dtype=_UTC_SECONDS, name="time")

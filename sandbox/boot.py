@@ -10,6 +10,8 @@ import types
 
 def prepare_imports() -> None:
     sys.path.extend(sys.argv[2:])
+    # A zygote has one thread and uses no random numbers, so no child need reset either.
+    os.register_at_fork = lambda **_: None
     # The real assay.sandbox imports numpy and TA-Lib, which have no place in a child.
     here = os.path.dirname(__file__)  # noqa: PTH120 - pathlib would slow every start
     for name, path in (("assay", []), ("assay.sandbox", [here])):

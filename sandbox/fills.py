@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 
@@ -59,7 +60,7 @@ class Account:
     def final_equity(self) -> float:
         return float(self.equity[-1]) if len(self.equity) else self.cash
 
-    @property
+    @cached_property
     def returns(self) -> Floats:
         """Each bar's simple return, after costs."""
         return self.equity / np.concatenate(([self.cash], self.equity[:-1])) - 1
@@ -83,53 +84,54 @@ def trade(
     """Follow decisions from bar `start`, where the target then in force is bought with `cash`."""
     stop = decisions.stop if stop is None else stop
     span = bars[start:stop]
-    later = (decisions.bars >= start) & (decisions.bars < stop - 1)
-    at, targets = decisions.bars[later] + 1 - start, decisions.targets[later]
-    if len(span) and (inherited := decisions.target_at(start - 1)):
-        at, targets = np.insert(at, 0, 0), np.insert(targets, 0, inherited)
+    first, last = decisions.bars.searchsorted((start, max(start, stop - 1)))
+    if len(span) and first and decisions.targets[first - 1]:
+        first -= 1  # The target in force, which is bought at the first open.
+    at, targets = np.maximum(decisions.bars[first:last] + 1 - start, 0), decisions.targets[first:last]
 
     fee, slippage = costs.fee_bps / 1e4, costs.slippage_bps / 1e4 * slippage_times
-    holdings, balances = _size(span.open[at], targets, cash, fee, slippage, costs.gas)
-    filled = len(holdings) - 1
-    broke_at = int(at[filled]) if filled < len(at) else len(span)
-    lengths = np.diff(at[:filled], prepend=0, append=len(span))
-    equity = np.repeat(balances, lengths) + np.repeat(holdings, lengths) * span.close
-    exposure = np.repeat(np.concatenate(([0.0], targets[:filled])), lengths)
+    opens = span.open[at]
+    left = _equity_left(opens, targets, cash, fee, slippage, costs.gas)
+    paid = len(left)
+    # One entry for the start, and one for each fill that could be paid for.
+    shares = np.concatenate(([0.0], targets[:paid]))
+    holdings = np.concatenate(([0.0], targets[:paid] * left / opens[:paid]))
+    balances = np.concatenate(([cash], (1 - targets[:paid]) * left))
+    edges = np.concatenate(([0], at[:paid], [len(span)]))
+    lengths = edges[1:] - edges[:-1]
+    equity = holdings.repeat(lengths) * span.close
+    equity += balances.repeat(lengths)
+    exposure = shares.repeat(lengths)
 
-    low = np.flatnonzero(equity[:broke_at] <= FLOOR * cash)
-    ruined_at = int(low[0]) if len(low) else broke_at
-    equity[ruined_at:] = FLOOR * cash
-    exposure[ruined_at + 1 :] = 0.0
-    filled = min(filled, int(np.searchsorted(at, ruined_at, "right")))
+    end = int(at[paid]) if paid < len(at) else len(span)
+    if end and equity[:end].min() <= FLOOR * cash:
+        end = int((equity <= FLOOR * cash).argmax())
+    equity[end:], exposure[end + 1 :] = FLOOR * cash, 0.0
+    count = min(paid, int(at.searchsorted(end, "right")))
 
-    at, opens, units = at[:filled], span.open[at[:filled]], np.diff(holdings[: filled + 1])
-    price = opens * (1 + np.sign(units) * slippage)
-    fees = np.abs(units) * price * fee
-    cost = fees + np.abs(units) * opens * slippage + costs.gas
-    left = balances[1 : filled + 1] + holdings[1 : filled + 1] * opens
-    fills = Fills(at, targets[:filled], units, price, fees, cost, left)
-    return Account(
-        span, cash, fills, equity, exposure, ruined_at if ruined_at < len(span) else None
-    )
+    opens, units = opens[:count], holdings[1 : count + 1] - holdings[:count]
+    price, size = opens * (1 + np.sign(units) * slippage), np.abs(units)
+    fees = size * price * fee
+    cost = fees + size * opens * slippage + costs.gas
+    fills = Fills(at[:count], targets[:count], units, price, fees, cost, left[:count])
+    return Account(span, cash, fills, equity, exposure, end if end < len(span) else None)
 
 
-def _size(
+def _equity_left(
     opens: Floats, targets: Floats, cash: float, fee: float, slippage: float, gas: float
-) -> tuple[Floats, Floats]:
-    """Units and cash held at the start and after each fill, until one cannot pay its gas."""
+) -> Floats:
+    """The equity after each fill's costs, up to the first fill that cannot pay its gas."""
     buying, selling = slippage + fee * (1 + slippage), -(slippage + fee * (1 - slippage))
-    units = 0.0
-    holdings, balances = [units], [cash]
+    units, left = 0.0, []
     for price, target in zip(opens.tolist(), targets.tolist(), strict=True):
         held = units * price
         equity = cash + held - gas
-        if equity <= 0:
+        if equity <= 0.0:
             break
         # Solve held + traded = target * (equity - rate * traded); rate has the sign of traded.
         gap = target * equity - held
-        rate = buying if gap > 0 else selling
-        equity -= rate * gap / (1 + target * rate)
-        units, cash = target * equity / price, (1 - target) * equity
-        holdings.append(units)
-        balances.append(cash)
-    return np.array(holdings), np.array(balances)
+        rate = buying if gap > 0.0 else selling
+        equity -= rate * gap / (1.0 + target * rate)
+        units, cash = target * equity / price, (1.0 - target) * equity
+        left.append(equity)
+    return np.array(left)

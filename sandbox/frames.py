@@ -7,6 +7,9 @@ HEADER = struct.Struct("<BQ")
 # In lock-step the target stands where other frames have their length, so a reply is one read.
 TARGET = struct.Struct("<Bd")
 
+# Batch mode sends bars unframed, this many at a time: few enough for memory to be reused.
+BLOCK_BARS = 8192
+
 # What the parent asks of the zygote, and its answer: a pid, or a wait status.
 REQUEST = struct.Struct("<cq")
 ANSWER = struct.Struct("<q")
@@ -18,8 +21,6 @@ class Kind(IntEnum):
     INSPECT = 1
     LOAD = 2
     BATCH = 3
-    BLOCK = 4
-    END = 5
     LOCK_STEP = 6
     PROBE = 7
     # From the child

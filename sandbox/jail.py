@@ -57,7 +57,7 @@ class Child:
         return self.receive(answer)
 
     def send(self, kind: Kind, payload: bytes = b"") -> None:
-        self._write(frame(kind, payload))
+        self.write(frame(kind, payload))
 
     def receive(self, expected: Kind, header: bytes = b"") -> bytes:
         """The payload of the next frame, which must be of the expected kind."""
@@ -85,7 +85,7 @@ class Child:
         except OSError:
             pass  # The careful path below meets it again.
         if sent < len(row):
-            self._write(row[sent:])
+            self.write(row[sent:])
         if len(reply) < TARGET.size:
             reply += self._read(TARGET.size - len(reply))
         kind, target = TARGET.unpack(reply)
@@ -95,7 +95,7 @@ class Child:
             raise replies.broken_protocol()
         return target  # type: ignore[no-any-return]
 
-    def _write(self, data: bytes) -> None:
+    def write(self, data: bytes) -> None:
         rest, patience = memoryview(data), Patience(self.pid)
         while rest:
             try:
@@ -103,7 +103,7 @@ class Child:
             except BlockingIOError:
                 pass
             except OSError:
-                self._explain_death()
+                return  # It has ended. The next read finds its last words, or the cause.
             if rest:
                 patience.check()
 

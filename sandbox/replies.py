@@ -136,8 +136,10 @@ def changes(payload: bytes, start: int, stop: int, before: float) -> tuple[Integ
         half = len(payload) // 2
         bars = np.frombuffer(payload[:half], np.int64)
         targets = np.frombuffer(payload[half:], np.float64)
-        _require(bool(((bars >= start) & (bars < stop)).all() and (np.diff(bars) > 0).all()))
-        _require(bool((np.abs(targets) <= 1).all() and np.diff(targets, prepend=before).all()))
+        if half:
+            _require(start <= bars[0] and bars[-1] < stop and bool((bars[1:] > bars[:-1]).all()))
+            _require(np.abs(targets).max() <= 1 and targets[0] != before)
+            _require(bool((targets[1:] != targets[:-1]).all()))
         return bars, targets
 
 

@@ -12,11 +12,10 @@ import numpy as np
 from assay.sandbox import baking, identity, indicators, replies
 from assay.sandbox.bars import Bars, Floats, Integers, iso
 from assay.sandbox.decisions import Decisions
-from assay.sandbox.frames import Kind
+from assay.sandbox.frames import BLOCK_BARS, Kind
 from assay.sandbox.jail import Child
 from assay.sandbox.problems import InputError, Problem, SourceError
 
-_BLOCK_BARS = 65_536
 
 
 @dataclass(frozen=True)
@@ -97,17 +96,14 @@ class Runner:
             at: list[Integers] = []
             targets: list[Floats] = []
             latest = 0.0
-            for start in range(first_bar, len(bars), _BLOCK_BARS):
-                stop = min(start + _BLOCK_BARS, len(bars))
-                count = (stop - start).to_bytes(8, "little")
-                block = b"".join([count, *(column[start:stop].data for column in columns)])
-                self._child.send(Kind.BLOCK, block)
+            for start in range(first_bar, len(bars), BLOCK_BARS):
+                stop = min(start + BLOCK_BARS, len(bars))
+                self._child.write(b"".join(column[start:stop].data for column in columns))
                 answer = self._child.receive(Kind.CHANGES)
                 changed_at, changed_to = replies.changes(answer, start, stop, latest)
                 at.append(changed_at)
                 targets.append(changed_to)
                 latest = changed_to[-1] if len(changed_to) else latest
-            self._child.send(Kind.END)
             printed = replies.printed(self._child.receive(Kind.PRINTED))
         return Decisions(first_bar, len(bars), np.concatenate(at), np.concatenate(targets)), printed
 
@@ -124,8 +120,8 @@ class Runner:
         latest = self._targets[-1] if self._targets else 0.0
         exchange, width = self._child.exchange, 8 * (1 + len(self._columns))
         with self._reporting():
-            for start in range(max(self._next_bar, self._first_bar), stop, _BLOCK_BARS):
-                end = min(start + _BLOCK_BARS, stop)
+            for start in range(max(self._next_bar, self._first_bar), stop, BLOCK_BARS):
+                end = min(start + BLOCK_BARS, stop)
                 cells = [column[start:end].view(np.int64) for column in self._columns]
                 rows = np.column_stack([np.arange(start, end), *cells]).tobytes()
                 for bar, offset in enumerate(range(0, len(rows), width), start):
@@ -168,7 +164,7 @@ class Runner:
                     "a value. Give more history, or shorten its period."
                 )
                 raise InputError([Problem(line, "too_few_bars", message)])
-        request = {"first_bar": first_bar, "allow_short": allow_short}
+        request = {"bars": [first_bar, len(bars)], "allow_short": allow_short}
         self._child.send(kind, json.dumps(request).encode())
         return first_bar, [
             np.ascontiguousarray(

@@ -1,6 +1,6 @@
 """Turn rows of prices into bars, saying what was odd about them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -48,7 +48,7 @@ def price_columns(table: pd.DataFrame) -> dict[str, Floats]:
     if twice := [name for name in PRICE_FIELDS if names.count(name) > 1 or f"{name}.1" in names]:
         raise Refusal("bad_prices", f"Two columns are called {twice[0]}. Remove one.")
     return {
-        name: _numbers(table.iloc[:, names.index(name)], name)
+        name: _numbers(table[table.columns[names.index(name)]], name)
         for name in PRICE_FIELDS
         if name in names
     }
@@ -63,7 +63,8 @@ def _numbers(cells: "pd.Series[float]", name: str) -> Floats:
                 f"Row {bad.idxmax()}: {name} is {cells[bad].iloc[0]!r:.40}, which is not a plain "
                 "number. Write it as 1234.5, with a decimal point and no other marks.",
             )
-    return np.array(cells.astype(float), dtype=np.float64)
+        cells = numbers
+    return cells.to_numpy(np.float64, copy=True, na_value=np.nan)
 
 
 def clean(time: Integers, columns: dict[str, Floats], rows: Integers) -> Prices:
@@ -71,8 +72,13 @@ def clean(time: Integers, columns: dict[str, Floats], rows: Integers) -> Prices:
     warnings = []
     if "volume" not in columns:
         warnings.append("There is no volume column, so bar.volume is 0.")
-    volume = columns.get("volume", np.zeros(len(time)))
+    volume = columns["volume"] if "volume" in columns else np.zeros(len(time))
     opens, high, low, close = (columns[name] for name in _OHLC)
+    steps = np.diff(time)
+    bars = Bars(time, opens, high, low, close, volume, DAY)
+    if _is_spotless(bars, steps):
+        return Prices(replace(bars, bar_seconds=_usual_step(steps)), warnings)
+
     least = np.minimum(np.minimum(opens, close), np.minimum(high, low))
     most = np.maximum(np.maximum(opens, close), np.maximum(high, low))
 
@@ -97,7 +103,7 @@ def clean(time: Integers, columns: dict[str, Floats], rows: Integers) -> Prices:
         raise Refusal("bad_prices", "No row has all four prices. Give at least one whole bar.")
 
     kept: slice | Integers = slice(None)
-    if empty.any() or not (np.diff(time) > 0).all():
+    if empty.any() or not (steps > 0).all():
         kept = np.flatnonzero(~empty)
         kept = kept[np.argsort(time[kept], kind="stable")]
         if (repeated := np.diff(time[kept], append=time.max() + 1) == 0).any():
@@ -105,13 +111,25 @@ def clean(time: Integers, columns: dict[str, Floats], rows: Integers) -> Prices:
                 f"The time of {_rows(rows[kept], repeated)} comes again: the later row is used."
             )
             kept = kept[~repeated]
-    bars = Bars(time, opens, high, low, close, volume, _usual_step(time[kept]))
+    bars = replace(bars, volume=volume, bar_seconds=_usual_step(np.diff(time[kept])))
     return Prices(bars[kept], warnings)
 
 
-def _usual_step(time: Integers) -> int:
+def _is_spotless(bars: Bars, steps: Integers) -> bool:
+    """The usual case, in few passes. A NaN fails every comparison."""
+    inside = (bars.low <= bars.open) & (bars.open <= bars.high)
+    inside &= (bars.low <= bars.close) & (bars.close <= bars.high)
+    return bool(
+        len(steps)
+        and inside.all()
+        and _LOWEST_PRICE <= bars.low.min() <= bars.high.max() <= _HIGHEST_PRICE
+        and 0 <= bars.volume.min() <= bars.volume.max() < np.inf
+        and steps.min() > 0
+    )
+
+
+def _usual_step(steps: Integers) -> int:
     """The commonest distance between bars. A lone bar is taken to last a day."""
-    steps = np.diff(time)
     if len(steps) == 0:
         return DAY
     if 2 * np.count_nonzero(steps == steps[0]) > len(steps):

@@ -11,7 +11,7 @@ from typing import Any
 from assay.sandbox.catalogue import CLOCK_FIELDS
 from assay.sandbox.child import wire
 from assay.sandbox.child.loop import Rows, Targets
-from assay.sandbox.frames import TARGET, Kind
+from assay.sandbox.frames import BLOCK_BARS, TARGET, Kind
 
 
 def _type_codes(columns: list[str]) -> str:
@@ -21,24 +21,19 @@ def _type_codes(columns: list[str]) -> str:
 class Batch:
     """Bars come in blocks, column by column. The changes of target go back after each block."""
 
-    def __init__(self, fd: int, columns: list[str], first_bar: int, targets: Targets) -> None:
-        self._fd, self._codes, self._targets = fd, _type_codes(columns), targets
-        self._stop = first_bar
+    def __init__(self, fd: int, columns: list[str], bars: range, targets: Targets) -> None:
+        self._fd, self._codes, self._bars, self._targets = fd, _type_codes(columns), bars, targets
+        self._stop = bars.start
         self._left: Iterator[None] = repeat(None, 0)
 
     def current_bar(self) -> int:
         return self._stop - 1 - length_hint(self._left)
 
     def blocks(self) -> Iterator[Rows]:
-        while True:
-            kind, payload = wire.receive(self._fd)
-            if kind == Kind.END:
-                return
-            count = int.from_bytes(payload[:8], "little")
-            size = 8 * count
-            columns: list[array[Any]] = [array(code) for code in self._codes]
-            for index, column in enumerate(columns):
-                column.frombytes(memoryview(payload)[8 + index * size :][:size])
+        while count := min(BLOCK_BARS, self._bars.stop - self._stop):
+            columns: list[array[Any]] = [
+                array(code, wire.read_exactly(self._fd, 8 * count)) for code in self._codes
+            ]
             self._stop, self._left = self._stop + count, repeat(None, count)
             yield zip(self._left, *columns, strict=False)
             bars, values = self._targets.bars, self._targets.values
@@ -49,10 +44,10 @@ class Batch:
 class LockStep:
     """One bar comes, and the next is not sent until its target has gone back."""
 
-    def __init__(self, fd: int, columns: list[str], first_bar: int, targets: Targets) -> None:
+    def __init__(self, fd: int, columns: list[str], bars: range, targets: Targets) -> None:
         self._fd, self._targets = fd, targets
         self._row = struct.Struct("<q" + _type_codes(columns))
-        self._bar = first_bar
+        self._bar = bars.start
 
     def current_bar(self) -> int:
         return self._bar

@@ -14,7 +14,7 @@ from assay.sandbox.limits import PROBLEMS_KEPT
 from assay.sandbox.problems import Problem, SourceError
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Program:
     """An allowed source, compiled. Its parameters are looked up, so one compilation serves all."""
 

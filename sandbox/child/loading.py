@@ -8,7 +8,7 @@ from types import MethodType
 from typing import Any
 
 from assay.sandbox import catalogue, limits
-from assay.sandbox.child import namespace
+from assay.sandbox.child import namespace, vocabulary
 from assay.sandbox.child.inspection import Program
 from assay.sandbox.child.vocabulary import hide
 from assay.sandbox.child.watchdog import Watchdog
@@ -19,6 +19,7 @@ from assay.sandbox.problems import Problem, suggestion
 class Loaded:
     """A strategy that is ready for its first bar. `fields` are the ones that it can read."""
 
+    instance: object
     on_bar: Callable[[Any], object]
     scope: dict[str, Any]
     indicators: dict[str, namespace.Declared]
@@ -74,19 +75,20 @@ def load(program: Program, parameters: Mapping[str, float], guard: Watchdog) -> 
         guard.fail(unknown)
 
     on_bar = getattr(instance, hide("on_bar"))
-    reuses_bar = program.use.contained and _is_as_written(on_bar, program)
-    read = {name for name, _ in program.use.reads}
-    fields = [name for name in (*catalogue.BAR_FIELDS, *keys) if name in read or not reuses_bar]
-    return Loaded(on_bar, scope, indicators, ranges, fields, reuses_bar)
+    reuses_bar = program.use.contained and _is_as_written(on_bar, instance, program)
+    read = dict.fromkeys(name for name, _ in program.use.reads)
+    fields = list(read) if reuses_bar else [*catalogue.BAR_FIELDS, *keys]
+    return Loaded(instance, on_bar, scope, indicators, ranges, fields, reuses_bar)
 
 
-def _is_as_written(on_bar: object, program: Program) -> bool:
+def _is_as_written(on_bar: object, instance: object, program: Program) -> bool:
     """Whether this is the method whose use of the bar was surveyed, and not a replacement."""
     written = program.outline.on_bar
-    code = getattr(on_bar.__func__, "__code__", None) if isinstance(on_bar, MethodType) else None
-    if written is None or code is None:
+    if written is None or not isinstance(on_bar, MethodType) or on_bar.__self__ is not instance:
         return False
-    return (code.co_name, code.co_firstlineno) == ("on_bar", written.lineno)
+    code = getattr(on_bar.__func__, "__code__", None)
+    place = (vocabulary.FILENAME, "on_bar", written.lineno)
+    return code is not None and (code.co_filename, code.co_name, code.co_firstlineno) == place
 
 
 def _indicator_problems(indicators: Any, line: int) -> Iterator[Problem]:

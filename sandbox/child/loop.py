@@ -1,14 +1,18 @@
 """Call on_bar once a bar. The loop is written out for each strategy, with only what it reads."""
 
+import ast
 from array import array
 from collections.abc import Callable, Iterable
 from functools import cache
+from types import CodeType, FunctionType
 from typing import Any
 
 from assay.sandbox.catalogue import POSITION_FIELDS
 from assay.sandbox.child import policy
+from assay.sandbox.child.inlining import ANSWER, SELF, body_of, variable
+from assay.sandbox.child.inspection import Program
 from assay.sandbox.child.loading import Loaded
-from assay.sandbox.child.vocabulary import hide
+from assay.sandbox.child.vocabulary import FILENAME, hide
 from assay.sandbox.child.watchdog import Watchdog
 from assay.sandbox.problems import Problem
 
@@ -43,6 +47,7 @@ class Targets:
 
 
 def run(
+    program: Program,
     strategy: Loaded,
     blocks: Iterable[Rows],
     current_bar: Callable[[], int],
@@ -50,7 +55,6 @@ def run(
     guard: Watchdog,
     *,
     allow_short: bool,
-    counts_steps: bool,
 ) -> None:
     """Run to the end of the blocks. A row is a placeholder and then the strategy's columns."""
 
@@ -64,14 +68,14 @@ def run(
             targets.values.append(target)
         return target if allow_short or target > 0 else 0.0
 
-    columns = strategy.columns
-    sources = tuple(
-        name if name in POSITION_FIELDS else f"column{columns.index(name)}"
-        for name in strategy.fields
-    )
-    opening = f"column{columns.index('open')}" if "entry_price" in strategy.fields else "0.0"
-    drive = _loop(sources, len(columns), opening, strategy.reuses_bar, counts_steps)
-    drive(blocks, strategy.on_bar, _bar_type(strategy.fields), settle, guard.rewind)
+    arguments = blocks, settle, guard.rewind
+    fields, columns = tuple(strategy.fields), tuple(strategy.columns)
+    inline = _inline_loop(program, fields, columns) if strategy.reuses_bar else None
+    if inline is not None:
+        FunctionType(inline, strategy.scope)(*arguments, strategy.instance, None)
+    else:
+        code = _calling_loop(fields, columns, strategy.reuses_bar, program.counts_steps)
+        FunctionType(code, {})(*arguments, strategy.on_bar, _bar_type(strategy.fields))
 
 
 def _bar_type(fields: list[str]) -> type[Bar]:
@@ -84,41 +88,73 @@ def _bar_type(fields: list[str]) -> type[Bar]:
 
 
 @cache
-def _loop(
-    sources: tuple[str, ...], width: int, opening: str, reuses_bar: bool, counts_steps: bool
-) -> Any:
-    row = ["_", *(f"column{index}" for index in range(width))]
-    each_bar = []
-    if "entry_price" in sources or "bars_held" in sources:
-        each_bar += [
-            "if position:",
-            f"    if not bars_held: entry_price = {opening}",
-            "    bars_held += 1",
+def _calling_loop(
+    fields: tuple[str, ...], columns: tuple[str, ...], reuses_bar: bool, counts_steps: bool
+) -> CodeType:
+    """The plain path makes a bar for each call. One that cannot outlive the call is refilled."""
+    each_bar = [
+        *["__bar__ = __Bar__()"] * (not reuses_bar),
+        *(f"__bar__.slot{index} = {variable(index)}" for index in range(len(fields))),
+        f"{ANSWER} = {SELF}(__bar__)",
+    ]
+    text = _template(fields, columns, each_bar, counts_steps, first="__bar__ = __Bar__()")
+    return _function_code(compile(text, "<loop>", "exec"))
+
+
+@cache
+def _inline_loop(
+    program: Program, fields: tuple[str, ...], columns: tuple[str, ...]
+) -> CodeType | None:
+    on_bar = program.outline.on_bar
+    if on_bar is None or (body := body_of(on_bar, fields)) is None:
+        return None
+    module: Any = ast.parse(_template(fields, columns, ["while True: pass"], program.counts_steps))
+    each_bar = module.body[0].body[-1].body[0].body
+    next(one for one in each_bar if isinstance(one, ast.While)).body = body
+    return _function_code(compile(module, FILENAME, "exec"))
+
+
+def _template(
+    fields: tuple[str, ...],
+    columns: tuple[str, ...],
+    deciding: list[str],
+    counts_steps: bool,
+    first: str = "pass",
+) -> str:
+    """The loop around the lines that decide. Those find each field in a variable of its own."""
+    names = {name: variable(index) for index, name in enumerate(fields)}
+    opening = names.setdefault("open", "__open__")
+    position, entry, held = (names.get(name, f"__{name}__") for name in POSITION_FIELDS)
+    each_bar, on_change = [], []
+    if "entry_price" in fields or "bars_held" in fields:
+        each_bar += [f"if {position}:", f"    {held} += 1"]
+        each_bar += [f"    if {held} == 1: {entry} = {opening}"] * ("entry_price" in fields)
+        on_change = [
+            f"    if (__new__ > 0) != ({position} > 0) or (__new__ < 0) != ({position} < 0):",
+            f"        {entry}, {held} = 0.0, 0",
         ]
-    if not reuses_bar:
-        each_bar.append("bar = Bar()")
-    each_bar += [f"bar.slot{index} = {source}" for index, source in enumerate(sources)]
-    if counts_steps:
-        each_bar.append("rewind(0)")
     each_bar += [
-        "answer = on_bar(bar)",
-        "if answer is not last and answer is not None:",
-        "    last = answer",
-        "    target = settle(answer)",
-        "    if (target > 0) != (position > 0) or (target < 0) != (position < 0):",
-        "        entry_price, bars_held = 0.0, 0",
-        "    position = target",
+        *["__rewind__(0)"] * counts_steps,
+        *deciding,
+        f"if {ANSWER} is not __last__ and {ANSWER} is not None:",
+        f"    __last__ = {ANSWER}",
+        f"    __new__ = __settle__({ANSWER})",
+        *on_change,
+        f"    {position} = __new__",
     ]
-    lines = [
-        "def drive(blocks, on_bar, Bar, settle, rewind):",
-        "    bar, last, position, entry_price, bars_held = Bar(), None, 0.0, 0.0, 0",
-        "    for rows in blocks:",
-        f"        for {', '.join(row)}, in rows:",
-        *(" " * 12 + line for line in each_bar),
-    ]
-    made: dict[str, Any] = {}
-    exec("\n".join(lines), made)
-    return made["drive"]
+    return "\n".join(
+        [
+            f"def on_bar(__blocks__, __settle__, __rewind__, {SELF}, __Bar__):",
+            f"    {first}; __last__ = None; {position} = {entry} = 0.0; {held} = 0",
+            "    for __rows__ in __blocks__:",
+            f"        for __row__, {''.join(names[name] + ', ' for name in columns)} in __rows__:",
+            *(" " * 12 + line for line in each_bar),
+        ]
+    )
+
+
+def _function_code(module: CodeType) -> CodeType:
+    return next(one for one in module.co_consts if isinstance(one, CodeType))
 
 
 def _bad_target(answer: object, line: int | None) -> Problem:

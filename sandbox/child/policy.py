@@ -29,13 +29,14 @@ def compile_source(
     module: ast.Module, visits: list[tree.Visit], outline: Outline
 ) -> tuple[CodeType, bool]:
     """The code, and whether it counts steps. This changes the tree."""
-    names_on_bar = any(
-        "on_bar" in (getattr(visit.node, "id", None), getattr(visit.node, "attr", None))
-        for visit in visits
-    )
-    # Only Assay calls an on_bar that nothing names or decorates, so that call is no step.
-    on_bar = outline.on_bar
-    uncounted = None if names_on_bar or on_bar is None or on_bar.decorator_list else on_bar
+    named = {getattr(visit.node, "id", None) or getattr(visit.node, "attr", None) for visit in visits}
+    # Only Assay calls a method of Strategy that nothing names or decorates, so that is no step.
+    only_ours = {"on_bar", "__init__"} - named - ({"__init__"} if "Strategy" in named else set())
+    uncounted = {
+        method
+        for method in outline.strategy.body
+        if isinstance(method, ast.FunctionDef) and method.name in only_ours and not method.decorator_list
+    }
     counted: list[ast.AST] = []
     settings = {
         "parameters": {node: name for name, (node, _) in outline.parameters.items()},
@@ -73,7 +74,7 @@ def _is_surely_a_target(node: ast.expr | None) -> bool:
 
 class _Policy(RestrictingNodeTransformer):  # type: ignore[misc]
     parameters: dict[ast.AST, str]
-    uncounted: ast.FunctionDef | None
+    uncounted: set[ast.FunctionDef]
     counted: list[ast.AST]
     class_name = ""
     in_on_bar = False
@@ -168,7 +169,7 @@ class _Policy(RestrictingNodeTransformer):  # type: ignore[misc]
         if self.in_on_bar:
             node.body.insert(0, _at(node, ast.Global([RETURN_LINE])))
         self.in_on_bar = outer
-        if node is not self.uncounted:
+        if node not in self.uncounted:
             node.body.insert(0, _at(node, ast.Expr(self._step(node))))
         return node
 

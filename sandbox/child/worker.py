@@ -47,17 +47,17 @@ def _run(
     targets = loop.Targets()
     in_batch = kind == Kind.BATCH
     feed = (feeds.Batch if in_batch else feeds.LockStep)(
-        fd, strategy.columns, request["first_bar"], targets
+        fd, strategy.columns, range(*request["bars"]), targets
     )
     guard.watch(feed.current_bar, beats=in_batch)
     loop.run(
+        program,
         strategy,
         feed.blocks(),
         feed.current_bar,
         targets,
         guard,
         allow_short=request["allow_short"],
-        counts_steps=program.counts_steps,
     )
     guard.rest()
     wire.send_json(fd, Kind.PRINTED, guard.printed)

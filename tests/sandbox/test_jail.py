@@ -285,7 +285,7 @@ def test_the_parent_survives_a_child_that_never_reads(tampered_zygotes, monkeypa
     with closing(Child(0, 1)) as child:
         child.send(Kind.PROBE, b'"while True: pass"')
         with pytest.raises(SourceError, match="time_limit"):
-            child.send(Kind.BLOCK, bytes(2**24))
+            child.write(bytes(2**24))
 
 
 def test_a_child_that_is_stopped_from_outside_is_not_the_fault_of_its_source(monkeypatch):
