@@ -18,6 +18,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 
 import peers
 from assay import sandbox
@@ -82,6 +83,9 @@ def one_backtest(path: Path) -> None:
         agree(ours(), theirs())
         our_time, their_time = in_turns(rounds, ours, theirs)
         report("SMA 20/50", our_time, name, their_time, target)
+    call = partial(backtest, SMA_20_50, prices, **COSTS)
+    our_time, their_time = in_turns(15, call, rivals[0][1])
+    report("SMA 20/50, the call alone", our_time, "backtesting.py", their_time, 20)
 
 
 def stateful(path: Path) -> None:
@@ -130,8 +134,6 @@ def many_sources(path: Path) -> None:
 
     def ours(cores: int) -> None:
         if sys.platform == "linux":
-            import psutil
-
             allowed = sorted(everywhere)[:cores]
             for process in (psutil.Process(), *psutil.Process().children()):
                 process.cpu_affinity(allowed)
@@ -206,7 +208,7 @@ def scale(_: Path) -> None:
         (source := Path(folder, "cross.py")).write_text(SMA_20_50)
         for count in (380_000, 3_800_000):
             path, part = Path(folder, "prices.csv"), prices[:count]
-            times = np.datetime_as_string(part.index.tz_localize(None).to_numpy(), "s", "UTC")  # type: ignore[attr-defined]
+            times = np.datetime_as_string(part.index.to_numpy("datetime64[s]"), timezone="UTC")
             part.set_axis(pd.Index(times, name="time")).to_csv(path)
             done = watch([ASSAY, "backtest", source, "--prices", path, *FLAGS, "--fee-bps", "0"])
             warm = min(seconds(partial(in_full, SMA_20_50, part)) for _ in range(3))

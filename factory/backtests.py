@@ -51,7 +51,6 @@ class Backtest(Figures):
     ok: ClassVar[bool] = True
     problems: ClassVar[tuple[Problem, ...]] = ()
 
-    code_hash: str
     parameters: dict[str, int | float]
     bars: int
     final_equity: float
@@ -63,6 +62,10 @@ class Backtest(Figures):
     # A sweep keeps none: thousands of equity curves are large, and quick to work out again.
     _kept: Account | None = field(repr=False)
     _fit: fitting.Fit | None = field(repr=False, default=None)
+
+    @property
+    def code_hash(self) -> str:
+        return self._run.strategy.code_hash
 
     @cached_property
     def equity(self) -> "pd.Series[float]":
@@ -241,7 +244,6 @@ def _result(run: Run, setting: _Setting, *, keep_account: bool = False) -> Backt
         warnings.append(f"Equity fell to {FLOOR:.0%} of the start at {when} and was frozen there.")
     return Backtest(
         **vars(figures(account)),
-        code_hash=run.strategy.code_hash,
         parameters=run.strategy.parameters,
         bars=len(setting.bars) - setting.first,
         final_equity=account.final_equity,

@@ -53,8 +53,8 @@ class Bars:
         return len(self.time)
 
     def __getitem__(self, which: slice | Integers) -> "Bars":
-        columns = {name: getattr(self, name)[which] for name in ("time", *PRICE_FIELDS)}
-        return Bars(**columns, bar_seconds=self.bar_seconds)
+        prices = self.open[which], self.high[which], self.low[which], self.close[which]
+        return Bars(self.time[which], *prices, self.volume[which], self.bar_seconds)
 
     @property
     def end(self) -> int:

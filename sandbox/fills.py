@@ -87,7 +87,10 @@ def trade(
     first, last = decisions.bars.searchsorted((start, max(start, stop - 1)))
     if len(span) and first and decisions.targets[first - 1]:
         first -= 1  # The target in force, which is bought at the first open.
-    at, targets = np.maximum(decisions.bars[first:last] + 1 - start, 0), decisions.targets[first:last]
+    at, targets = (
+        np.maximum(decisions.bars[first:last] + 1 - start, 0),
+        decisions.targets[first:last],
+    )
 
     fee, slippage = costs.fee_bps / 1e4, costs.slippage_bps / 1e4 * slippage_times
     opens = span.open[at]

@@ -42,6 +42,8 @@ class Child:
         pause = struct.pack("ll", 0, int(LOOK_SECONDS * 1e6))
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, pause)
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, pause)
+        for end in (self._socket, theirs):  # Room for a block, so that the parent can go on.
+            end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**18)
         self._cpu_seconds = limits.cpu_seconds(bars)
         with theirs:
             self.pid = self._zygote.fork(theirs, self._cpu_seconds)
@@ -66,7 +68,7 @@ class Child:
         while time.monotonic() < deadline:
             kind, size = HEADER.unpack(header + self._read(HEADER.size - len(header)))
             header = b""
-            if (kind, size) == (Kind.BUSY, 0) and expected == Kind.CHANGES:
+            if (kind, size) == (Kind.BUSY, 0) and expected in (Kind.CHANGES, Kind.PRINTED):
                 continue
             if kind not in (expected, Kind.FAULT) or size > limits.FRAME_BYTES:
                 raise replies.broken_protocol()

@@ -24,7 +24,7 @@ def check(
     """Validate, bake and load a source, without bars."""
     with Runner(typed, 0, BATCH_SEED) as runner:
         runner.inspect(parameters or {}, market)
-        return runner.load({})
+        return runner.load()
 
 
 def run(
@@ -38,8 +38,9 @@ def run(
     """Batch mode: fast, and free of look-ahead for as long as the language holds."""
     with Runner(typed, len(bars), BATCH_SEED) as runner:
         runner.inspect(parameters or {}, market)
-        strategy = runner.load({})
-        return Run(strategy, *runner.run_batch(bars, allow_short=allow_short))
+        strategy = runner.load()
+        runner.begin_batch(bars, allow_short=allow_short)
+        return Run(strategy, *runner.end_batch())
 
 
 def run_sets(
@@ -50,15 +51,36 @@ def run_sets(
     while done < len(sets):
         with Runner(typed, len(bars) * (len(sets) - done), BATCH_SEED) as runner:
             runner.inspect({}, None)
-            for parameters in sets[done:]:
+            for result in _until_failure(runner, bars, sets[done:], allow_short):
                 done += 1
-                try:
-                    strategy = runner.load(parameters)
-                    result = Run(strategy, *runner.run_batch(bars, allow_short=allow_short))
-                except SourceError as error:
-                    yield error
-                    break
                 yield result
+
+
+def _until_failure(
+    runner: Runner, bars: Bars, sets: Sequence[Mapping[str, Any]], allow_short: bool
+) -> Iterator[Run | SourceError]:
+    """Each run is handed over while the child decides the next, so that both sides keep busy."""
+    resolved: list[dict[str, int | float]] = []
+    failure, finished = None, None
+    try:
+        resolved.extend(map(runner.resolve, sets))
+    except SourceError as error:
+        failure = error
+    try:
+        for index, values in enumerate(resolved):
+            if index == 0:
+                runner.request_load(values)
+            strategy = runner.loaded(values)
+            runner.begin_batch(bars, allow_short=allow_short)
+            if index + 1 < len(resolved):
+                runner.request_load(resolved[index + 1])
+            if finished is not None:
+                yield finished
+                finished = None
+            finished = Run(strategy, *runner.end_batch())
+    except SourceError as error:
+        failure = error
+    yield from (result for result in (finished, failure) if result is not None)
 
 
 def lock_step(typed: str, bars: Bars, *, allow_short: bool = False) -> Runner:
@@ -66,7 +88,7 @@ def lock_step(typed: str, bars: Bars, *, allow_short: bool = False) -> Runner:
     with ExitStack() as on_failure:
         runner = on_failure.enter_context(Runner(typed, len(bars), LOCK_STEP_SEED))
         runner.inspect({}, None)
-        runner.load({})
+        runner.load()
         runner.begin_lock_step(bars, allow_short=allow_short)
         on_failure.pop_all()
     return runner

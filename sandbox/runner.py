@@ -9,13 +9,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from assay.sandbox import baking, identity, indicators, replies
+from assay.sandbox import baking, identity, replies
 from assay.sandbox.bars import Bars, Floats, Integers, iso
+from assay.sandbox.columns import ColumnTable
 from assay.sandbox.decisions import Decisions
-from assay.sandbox.frames import BLOCK_BARS, Kind
+from assay.sandbox.frames import BLOCK_BARS, Kind, frame
 from assay.sandbox.jail import Child
-from assay.sandbox.problems import InputError, Problem, SourceError
-
+from assay.sandbox.problems import SourceError
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,7 @@ class Runner:
         self._baked = self._source
         self._added_line: int | None = None
         self._bars: Bars | None = None
+        self._table: ColumnTable | None = None
         self._child = Child(bars_in_all, hash_seed)
 
     def __enter__(self) -> Self:
@@ -79,38 +80,55 @@ class Runner:
                     raise SourceError(found.problems)
             self._found = found
 
-    def load(self, parameters: Mapping[str, Any]) -> Strategy:
-        """Make a fresh Strategy, as if these parameters had been baked in too."""
-        self._bars = None
+    def resolve(self, parameters: Mapping[str, Any]) -> dict[str, int | float]:
+        """Every parameter's value, with these in place of the typed ones."""
+        return baking.resolve(self._found.literals, parameters)
+
+    def load(self) -> Strategy:
+        """Make a fresh Strategy, as it was baked."""
+        self.request_load(values := self.resolve({}))
+        return self.loaded(values)
+
+    def request_load(self, values: dict[str, int | float]) -> None:
+        """The child loads these when it has finished what it is doing."""
+        self._child.send(Kind.LOAD, json.dumps(values).encode())
+
+    def loaded(self, values: dict[str, int | float]) -> Strategy:
+        """The Strategy that was requested, as if those values had been baked in."""
+        self._bars, self._baked = None, baking.bake(self._source, self._found.literals, values)
         with self._reporting():
-            values = baking.resolve(self._found.literals, parameters)
-            self._baked = baking.bake(self._source, self._found.literals, values)
-            answer = self._child.ask(Kind.LOAD, values, Kind.LOADED)
-            self._declared = replies.declarations(answer, values)
+            self._declared = replies.declarations(self._child.receive(Kind.LOADED), values)
         return Strategy(self._baked, values, self._declared.ranges, self._found.structure)
 
-    def run_batch(self, bars: Bars, *, allow_short: bool) -> tuple[Decisions, str]:
-        """The loaded strategy's decisions on all these bars, and what it printed."""
+    def begin_batch(self, bars: Bars, *, allow_short: bool) -> None:
+        """Send all the bars. The child is still deciding the last block when this returns."""
         with self._reporting():
-            first_bar, columns = self._begin(Kind.BATCH, bars, allow_short)
-            at: list[Integers] = []
-            targets: list[Floats] = []
-            latest = 0.0
-            for start in range(first_bar, len(bars), BLOCK_BARS):
-                stop = min(start + BLOCK_BARS, len(bars))
-                self._child.write(b"".join(column[start:stop].data for column in columns))
-                answer = self._child.receive(Kind.CHANGES)
-                changed_at, changed_to = replies.changes(answer, start, stop, latest)
-                at.append(changed_at)
-                targets.append(changed_to)
-                latest = changed_to[-1] if len(changed_to) else latest
+            self._first_bar, columns, request = self._prepare(Kind.BATCH, bars, allow_short)
+            self._changes: list[tuple[Integers, Floats]] = []
+            self._latest = 0.0
+            for start in range(self._first_bar, len(bars), BLOCK_BARS):
+                if start > self._first_bar:
+                    self._receive_changes()
+                self._block = start, min(start + BLOCK_BARS, len(bars))
+                cells = (column[start : start + BLOCK_BARS].data for column in columns)
+                self._child.write(b"".join([request, *cells]))
+                request = b""
+
+    def end_batch(self) -> tuple[Decisions, str]:
+        """The decisions on those bars, and what the strategy printed."""
+        with self._reporting():
+            self._receive_changes()
             printed = replies.printed(self._child.receive(Kind.PRINTED))
-        return Decisions(first_bar, len(bars), np.concatenate(at), np.concatenate(targets)), printed
+        at, targets = (np.concatenate(parts) for parts in zip(*self._changes, strict=True))
+        return Decisions(self._first_bar, self._block[1], at, targets), printed
 
     def begin_lock_step(self, bars: Bars, *, allow_short: bool) -> None:
         """Work out the columns on all these bars. The child gets them one by one, from `step`."""
         with self._reporting():
-            self._first_bar, self._columns = self._begin(Kind.LOCK_STEP, bars, allow_short)
+            self._first_bar, self._columns, request = self._prepare(
+                Kind.LOCK_STEP, bars, allow_short
+            )
+            self._child.write(request)
         self._next_bar = 0
         self._at: list[int] = []
         self._targets: list[float] = []
@@ -147,31 +165,19 @@ class Runner:
             self._child.ask(Kind.INSPECT, self._source, Kind.INSPECTED), self._source
         )
 
-    def _begin(self, kind: Kind, bars: Bars, allow_short: bool) -> tuple[int, list[Any]]:
+    def _prepare(self, kind: Kind, bars: Bars, allow_short: bool) -> tuple[int, list[Any], bytes]:
+        """The first bar to decide, the columns that the child wants, and its starting frame."""
         self._bars = bars
-        computed: dict[str, Floats] = {}
-        first_bar = 0
-        for key, indicator in self._declared.indicators.items():
-            line = self._declared.lines[key]
-            try:
-                computed[key] = indicators.compute(bars, indicator, computed)
-            except ValueError as error:
-                raise SourceError([Problem(line, "bad_indicator", f"every={error}")]) from None
-            first_bar = max(first_bar, indicators.first_value(computed[key]))
-            if first_bar == len(bars):
-                message = (
-                    f"There are only {len(bars):,} bars, too few for the indicator {key!r} to have "
-                    "a value. Give more history, or shorten its period."
-                )
-                raise InputError([Problem(line, "too_few_bars", message)])
+        if self._table is None or self._table.bars is not bars:
+            self._table = ColumnTable(bars)
+        first_bar, columns = self._table.select(self._declared)
         request = {"bars": [first_bar, len(bars)], "allow_short": allow_short}
-        self._child.send(kind, json.dumps(request).encode())
-        return first_bar, [
-            np.ascontiguousarray(
-                computed[name] if name in computed else indicators.field(bars, name)
-            )
-            for name in self._declared.columns
-        ]
+        return first_bar, columns, frame(kind, json.dumps(request).encode())
+
+    def _receive_changes(self) -> None:
+        at, targets = replies.changes(self._child.receive(Kind.CHANGES), *self._block, self._latest)
+        self._changes.append((at, targets))
+        self._latest = targets[-1] if len(targets) else self._latest
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:

@@ -64,7 +64,7 @@ def _numbers(cells: "pd.Series[float]", name: str) -> Floats:
                 "number. Write it as 1234.5, with a decimal point and no other marks.",
             )
         cells = numbers
-    return cells.to_numpy(np.float64, copy=True, na_value=np.nan)
+    return np.array(cells.to_numpy(float, na_value=np.nan), np.float64)
 
 
 def clean(time: Integers, columns: dict[str, Floats], rows: Integers) -> Prices:

@@ -14,10 +14,11 @@ NO_DEVIATION = 1e-14
 
 def sharpe(returns: Floats, per_year: float) -> float:
     """Annual mean over deviation, and 0 where nothing varies."""
-    deviation = returns.std() if len(returns) else 0.0
-    return (
-        float(returns.mean() / deviation * math.sqrt(per_year)) if deviation > NO_DEVIATION else 0.0
-    )
+    if not len(returns):
+        return 0.0
+    mean = float(returns.sum()) / len(returns)
+    deviation = math.sqrt(float(np.square(returns - mean).sum()) / len(returns))
+    return mean / deviation * math.sqrt(per_year) if deviation > NO_DEVIATION else 0.0
 
 
 def drawdowns(equity: Floats, cash: float) -> Floats:
@@ -77,9 +78,9 @@ def figures(account: Account) -> Figures:
         sharpe=sharpe(account.returns, account.bars.per_year),
         max_drawdown=float(drawdowns(account.equity, account.cash).max()),
         buy_and_hold=float(account.bars.close[-1] / account.bars.open[0] - 1),
-        exposure=float(account.exposure.mean()),
+        exposure=float(account.exposure.sum()) / len(account.bars),
         fill_count=len(account.fills),
         closed_trades=len(results),
-        win_rate=float((results > 0).mean()) if len(results) else None,
+        win_rate=int(np.count_nonzero(results > 0)) / len(results) if len(results) else None,
         costs_paid=float(account.fills.cost.sum()),
     )

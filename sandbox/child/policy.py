@@ -29,13 +29,17 @@ def compile_source(
     module: ast.Module, visits: list[tree.Visit], outline: Outline
 ) -> tuple[CodeType, bool]:
     """The code, and whether it counts steps. This changes the tree."""
-    named = {getattr(visit.node, "id", None) or getattr(visit.node, "attr", None) for visit in visits}
+    named = {
+        getattr(visit.node, "id", None) or getattr(visit.node, "attr", None) for visit in visits
+    }
     # Only Assay calls a method of Strategy that nothing names or decorates, so that is no step.
     only_ours = {"on_bar", "__init__"} - named - ({"__init__"} if "Strategy" in named else set())
     uncounted = {
         method
         for method in outline.strategy.body
-        if isinstance(method, ast.FunctionDef) and method.name in only_ours and not method.decorator_list
+        if isinstance(method, ast.FunctionDef)
+        and method.name in only_ours
+        and not method.decorator_list
     }
     counted: list[ast.AST] = []
     settings = {

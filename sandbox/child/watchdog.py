@@ -95,7 +95,8 @@ class Watchdog:
             return
         if (bar := self._bar()) != self._ticked_at:
             self._ticked_at, self._ticks = bar, 0
-            if self._beats:
+            # This handler may have interrupted another frame, or itself, half way out.
+            if self._beats and (frame is None or frame.f_code is not wire.send.__code__):
                 wire.send(self._fd, Kind.BUSY)
         self._ticks += 1
         if self._ticks * _TICK_SECONDS > limits.SECONDS_PER_BAR:

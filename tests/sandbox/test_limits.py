@@ -44,3 +44,14 @@ def test_a_rolling_regression_in_pure_python_is_within_the_limits(eth):
     built_in = source("return bar.slope > 0", 'indicators = {"slope": slope(200)}')
     by_hand = sandbox.run(ROLLING_REGRESSION, eth).decisions
     assert by_hand.bars.tolist() == sandbox.run(built_in, eth).decisions.bars.tolist()
+
+
+def test_a_child_that_says_it_is_busy_at_any_moment_spoils_no_answer(tampered_zygotes):
+    tampered_zygotes("""
+        import signal
+        from assay.sandbox.child import watchdog
+        signal.ITIMER_PROF, signal.SIGPROF = signal.ITIMER_REAL, signal.SIGALRM
+        watchdog._TICK_SECONDS = 0.0001
+    """)
+    runs = sandbox.run_sets(source("return not bar.position"), noise(days=400), [{}] * 60)
+    assert {getattr(run, "problems", None) or len(run.decisions.bars) for run in runs} == {9600}

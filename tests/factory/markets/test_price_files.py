@@ -115,3 +115,13 @@ def test_a_cut_off_gzip_is_refused(tmp_path):
 def test_real_files(name, count, first):
     bars = price_files.read(sample("prices", name)).bars
     assert (len(bars), iso(bars.time[0])) == (count, first)
+
+
+def test_a_late_part_of_a_long_file_settles_its_dates_and_has_its_row_numbers(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(price_files, "_ROWS_AT_A_TIME", 2)
+    text = with_times("01/02/2025", "02/02/2025", "13/02/2025")
+    assert iso(read(tmp_path, text).bars.time[0]) == "2025-02-01T00:00:00Z"
+    with pytest.raises(Refusal, match="row 4"):
+        read(tmp_path, text.replace("12,14,11", "12,14,0"))
