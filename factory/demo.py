@@ -3,11 +3,14 @@
 from dataclasses import dataclass, replace
 
 from assay.factory import market_data, pipeline, records
+from assay.factory.gate.workers import Workers
 from assay.factory.home import Home
 from assay.factory.market_data import Simulation
 from assay.factory.markets import store, times
 from assay.factory.markets.simulation import Edge
 from assay.factory.refusal import Refusal
+from assay.factory.research.report import Report
+from assay.factory.search.evolution import Plan
 from assay.factory.trading.wallet import Wallet
 from assay.registry.chain import vault
 from assay.registry.chain.signers import Role
@@ -66,6 +69,10 @@ def set_stage(home: Home, seed: int, *, with_edge: bool) -> None:
 
 def submit_forbidden_source(home: Home) -> list[Problem]:
     return list(pipeline.submit(home, FORBIDDEN_SOURCE, MARKETS[0].name).problems)
+
+
+def evolve(home: Home, market: str, seed: int, progress: pipeline.Progress) -> Report:
+    return pipeline.evolve(home, market, Plan(CANDIDATES, seed, most_seats=1), Workers(), progress)
 
 
 def try_oversized_trade(home: Home, code_hash: str, market_name: str) -> tuple[float, str | None]:

@@ -1,10 +1,14 @@
 """A home: one folder with its settings, ledger, clock, keys and dev chain."""
 
+import os
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from filelock import FileLock, Timeout
 from sqlalchemy import select
 
 from assay.factory import settings
@@ -102,6 +106,25 @@ class Home:
         clock = db.get_one(ClockRow, 1)
         if clock.replay_time is not None:
             clock.replay_time = max(clock.replay_time, min(to, wall_clock()))
+
+    @contextmanager
+    def alone(self, role: str, doing: str) -> Iterator[None]:
+        """Be the one process with this role. The lock ends with the process, however it ends."""
+        lock, pid_file = FileLock(self.folder / f"{role}.lock"), self.folder / f"{role}.pid"
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            pid = pid_file.read_text(encoding="ascii") if pid_file.exists() else "not yet known"
+            raise Refusal(
+                "already_running",
+                f"Another process (pid {pid}) is {doing} for this home. Wait for it, or stop it.",
+            ) from None
+        try:
+            pid_file.write_text(str(os.getpid()), encoding="ascii")
+            yield
+        finally:
+            pid_file.unlink(missing_ok=True)
+            lock.release()
 
     def labels(self, *, simulated: bool) -> list[str]:
         return [SIMULATED] * simulated + [REPLAY] * self.is_replay

@@ -1,93 +1,152 @@
 """The life of a strategy, from top to bottom.
 
-source -> rejected                 it was refused, or failed
+source -> rejected                 it was refused, failed, or was generated as a duplicate
        -> scored                   walk-forward on the search span
 scored -> paper                    it passed the sealed holdout, or the operator seated it
 paper  -> ready -> live            it passed the forward gate, and a vault was funded
 paper, ready, live -> demoted      final; the post-mortem goes on chain
+
+Whoever wrote a source, it takes the same steps: `attempt` runs it in the jail, `trials.record`
+counts it, `holdout.open_for` may test it on the sealed bars, and `_seat` registers a pass.
 """
 
-import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
-from assay.factory.gate import arena, holdout, trials
+from assay import sandbox
+from assay.factory.gate import arena, fits, holdout, trials
 from assay.factory.gate.arena import Arena
-from assay.factory.gate.trials import Trial
+from assay.factory.gate.attempts import Trial, attempt
+from assay.factory.gate.workers import Workers
 from assay.factory.home import Home
+from assay.factory.research import finalists, generations, knowledge, report, report_text
+from assay.factory.research.generations import Generation
+from assay.factory.research.report import Report
 from assay.factory.search.candidates import PASTE, Candidate
-from assay.factory.trading import demotion, seats
+from assay.factory.search.evolution import Knowledge, Plan
+from assay.factory.search.population import Member
+from assay.factory.trading import champion, demotion, seats
+from assay.factory.trading.schedule import Chore
+from assay.sandbox import SourceError
+
+if TYPE_CHECKING:
+    from assay.factory.research.forging import Forge
+
+# Told how much of a job is done, and how much there is.
+Progress = Callable[[int, int], None]
 
 
 def submit(home: Home, typed: str, market: str, *, fit: bool = False) -> Trial:
     """A paste. Fitting comes before the entrance: the source with its last fit is what enters."""
     field = arena.current(home, market)
-    fitted = trials.fit(field, typed) if fit else None
+    fitted = fits.fit(field.search, typed) if fit else None
     candidate = Candidate(typed, PASTE, parameters=fitted.parameters if fitted else {})
-    return _enter(home, field, [candidate], fitted=fitted)[0]
+    trial = _known(home, field, candidate) or attempt(field.search, candidate)
+    with home.ledger.write() as db:
+        trials.record(db, field, [trial], home.now(db), fitted=fitted)
+    holdout.open_for(home, field, trial.code_hash)
+    _seat(home)
+    return trial
 
 
-def campaign(
-    home: Home,
-    market: str,
-    candidates: Sequence[Candidate],
-    *,
-    most_seats: int,
-    on_trial: Callable[[], None],
-) -> list[Trial]:
-    """Generated candidates. They share the search's few openings of the holdout."""
-    field = arena.current(home, market)
-    return _enter(home, field, candidates, most_seats=most_seats, on_trial=on_trial)
+def evolve(home: Home, market: str, plan: Plan, workers: Workers, progress: Progress) -> Report:
+    """One generation. A call that has been made on this evidence gives its report again."""
+    with home.alone("search", "searching"):
+        generation = generations.begin(home, market, plan)
+        if not (repeated := generation.row.report is not None):
+            field, known, chosen = search(home, generation, workers, progress)
+            _seat(home)
+            report.store(home, generation, report.build(home, generation, field, known, chosen))
+        stored = generation.row.report or {}
+        return report.as_of_now(home, stored) | {
+            "trials": generation.trials - generation.trials_before,
+            "repeated": repeated,
+            "report": str(report_text.write(home, stored)),
+        }
 
 
-def _enter(
-    home: Home,
-    field: Arena,
-    candidates: Sequence[Candidate],
-    *,
-    fitted: trials.Fitting | None = None,
-    most_seats: int = 1,
-    on_trial: Callable[[], None] = lambda: None,
-) -> list[Trial]:
-    """The one entrance: every source meets the same checks, whoever wrote it."""
-    # Run each in the jail, on the search span alone.
-    tried = []
-    with ThreadPoolExecutor(os.cpu_count()) as executor:
-        for trial in executor.map(partial(trials.attempt, home, field), candidates):
-            tried.append(trial)
-            on_trial()
+def search(
+    home: Home, generation: Generation, workers: Workers, progress: Progress
+) -> tuple[Arena, Knowledge, list[Member]]:
+    """A generation's rounds and its holdout: all of it that needs no chain."""
+    field, plan = generation.arena, generation.plan
+    known = knowledge.load(home, field)
+    with workers.on(field.search) as attempt_all:
+        while (proposal := generation.next_round(home, known)) is not None:
+            tried = []
+            for trial in attempt_all(proposal.candidates):
+                tried.append(trial)
+                progress(min(generation.trials + len(tried), plan.candidates), plan.candidates)
+            with home.ledger.write() as db:
+                entered = trials.record(
+                    db, field, tried, home.now(db), known.population, generation.row.id
+                )
+                generation.add_round(db, known, proposal, entered)
+    return _finish(home, field, known, generation.scored, plan.most_seats)
 
-    # Count them all, failures too, and record each as rejected or scored.
-    trials.record(home, field, tried, fitted)
 
-    # The fittest go to the sealed holdout, for as long as openings last.
-    for code_hash in holdout.finalists(home, field, [trial.code_hash for trial in tried]):
-        most_seats -= holdout.open_for(home, field, code_hash)
-        if most_seats == 0:
-            break
+def forge(home: Home, smith: "Forge", progress: Progress) -> Report:
+    """Ask a model for sources, one at a time. The entrance's problems go back to it."""
+    with home.alone("forge", "asking a model"):
+        field = arena.current(home, smith.market)
+        known = knowledge.load(home, field)
+        for candidate in smith.candidates(field, known, progress):
+            trial = attempt(field.search, candidate)
+            with home.ledger.write() as db:
+                entered = trials.record(db, field, [trial], home.now(db), known.population)
+                smith.learn(db, trial, entered)
+        field, _, chosen = _finish(home, field, known, smith.untested(field), most_seats=None)
+        _seat(home)
+        return smith.report(field, chosen)
 
-    # Those that passed take a paper seat, and their hashes go on chain.
+
+def _finish(
+    home: Home, field: Arena, known: Knowledge, scored: list[str], most_seats: int | None
+) -> tuple[Arena, Knowledge, list[Member]]:
+    """The fittest go to the holdout. If a split has come since, they are scored on it first."""
+    fittest = finalists.ranked(known, scored)
+    if (latest := arena.in_force(home, field)) is not field:
+        field, known = latest, knowledge.load(home, latest)
+        tried = [attempt(field.search, one.as_candidate()) for one in fittest[: finalists.CARRIED]]
+        with home.ledger.write() as db:
+            trials.record(db, field, tried, home.now(db), known.population)
+        fittest = finalists.ranked(known, [trial.code_hash for trial in tried])
+    return field, known, finalists.test(home, field, known, fittest, most_seats)
+
+
+def _known(home: Home, field: Arena, candidate: Candidate) -> Trial | None:
+    """A hash that has been judged is not run again."""
+    with suppress(SourceError):
+        strategy = sandbox.check(candidate.source, candidate.parameters, field.market.name)
+        with home.ledger.read() as db:
+            if trials.judged(db, [strategy.code_hash], field.split.id):
+                return Trial(candidate, strategy.source)
+    return None
+
+
+def _seat(home: Home) -> None:
+    """Those that wait take the free paper seats, and their hashes go on chain."""
     seats.fill(home)
-    return tried
+    champion.review(home)
 
 
 def give_seat(home: Home, typed_hash: str) -> str:
     """A forward-only seat. It skips the holdout, and is labelled so; it skips nothing after it."""
     code_hash = seats.request(home, typed_hash)
-    seats.fill(home)
+    _seat(home)
     return code_hash
 
 
-def run(home: Home, until: int | None, watcher: Callable[[int, int], None]) -> None:
+def run(home: Home, until: int | None, watcher: Progress, chore: Chore | None = None) -> None:
     """Trade the seats on paper, fund those that pass the forward gate, and demote by the rules."""
     from assay.factory.trading import trader  # It loads web3.
 
-    trader.run(home, until, watcher)
+    trader.run(home, until, watcher, chore)
 
 
 def demote(home: Home, typed_hash: str, reason: str) -> str:
     """On the operator's word. The seat goes to the next in the queue."""
     code_hash = demotion.demote(home, typed_hash, demotion.operator_cause(reason))
-    seats.fill(home)
+    _seat(home)
     return code_hash

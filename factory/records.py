@@ -8,7 +8,8 @@ from sqlalchemy import func, select
 from assay.factory.gate.judgement import Judgement
 from assay.factory.home import Home
 from assay.factory.markets import store
-from assay.factory.trading import paper
+from assay.factory.research import report
+from assay.factory.trading import champion, paper
 from assay.factory.trading.evidence import Evidence
 from assay.registry.ledger import Stage, Transaction, queries
 from assay.registry.ledger import tables as t
@@ -24,7 +25,7 @@ def strategies(home: Home, *stages: str) -> list[Record]:
     query = _summaries().order_by(entered.correlate(t.StrategyRow).scalar_subquery())
     with home.ledger.read() as db:
         rows = db.execute(query.where(t.StrategyRow.stage.in_(stages or list(Stage))))
-        return [_summary(home, *row) for row in rows]
+        return [_summary(home, db, *row) for row in rows.all()]
 
 
 def strategy(home: Home, typed_hash: str) -> Record:
@@ -32,12 +33,14 @@ def strategy(home: Home, typed_hash: str) -> Record:
         code_hash = queries.find(db, typed_hash).code_hash
         row, *rest = db.execute(_summaries().where(t.StrategyRow.code_hash == code_hash)).one()
         events = select(t.EventRow).filter_by(code_hash=code_hash).order_by(t.EventRow.id)
-        record = _summary(home, row, *rest) | {
+        record = _summary(home, db, row, *rest) | {
             "source": row.source,
             "parameters": row.parameters,
             "problems": row.problems or [],
             "judgement": None if row.stage == Stage.REJECTED else _judgement(db, code_hash),
             "warnings": [],
+            "lineage": list(report.lineage(db, code_hash)),
+            "model_calls": _model_calls(db, code_hash),
             "events": [_event(event) for event in db.scalars(events)],
         }
         if (seat := db.get(t.SeatRow, code_hash)) is not None:
@@ -79,7 +82,9 @@ def status(home: Home) -> Record:
 
 
 def events_after(home: Home, last_id: int) -> list[Record]:
+    """Without those of mere trials, which a search makes by the thousand."""
     query = select(t.EventRow).where(t.EventRow.id > last_id).order_by(t.EventRow.id)
+    query = query.where(t.EventRow.name.not_in(("score", "reject")))
     with home.ledger.read() as db:
         return [
             {"id": one.id, "code_hash": one.code_hash, **_event(one)} for one in db.scalars(query)
@@ -98,7 +103,12 @@ def _summaries() -> Any:
 
 
 def _summary(
-    home: Home, row: t.StrategyRow, simulation: object, vault: str | None, post_mortem: str | None
+    home: Home,
+    db: Transaction,
+    row: t.StrategyRow,
+    simulation: object,
+    vault: str | None,
+    post_mortem: str | None,
 ) -> Record:
     return {
         "code_hash": row.code_hash,
@@ -107,7 +117,9 @@ def _summary(
         "verdict": row.verdict,
         "vault": vault,
         "post_mortem": post_mortem,
-        "labels": home.labels(simulated=simulation is not None) + home.vault_labels(bool(vault)),
+        "labels": home.labels(simulated=simulation is not None)
+        + home.vault_labels(bool(vault))
+        + champion.labels(home, db, row),
         "origin": row.origin,
         "family": row.family,
         "waiting_for": row.waiting_for,
@@ -116,6 +128,22 @@ def _summary(
 
 def _judgement(db: Transaction, code_hash: str) -> Record:
     return Judgement.from_json(queries.latest_score(db, code_hash).judgement).to_json()
+
+
+def _model_calls(db: Transaction, code_hash: str) -> list[Record]:
+    calls = select(t.ModelCallRow).filter_by(code_hash=code_hash).order_by(t.ModelCallRow.id)
+    return [model_call(one) for one in db.scalars(calls)]
+
+
+def model_call(row: t.ModelCallRow) -> Record:
+    names = ("id", "market", "model", "prompt", "outcome", "reply", "code_hash")
+    usage = ("input_tokens", "output_tokens", "cost_usd")
+    return {"time": iso(row.time)} | {name: getattr(row, name) for name in (*names, *usage)}
+
+
+def model_calls(home: Home) -> list[Record]:
+    with home.ledger.read() as db:
+        return [*map(model_call, db.scalars(select(t.ModelCallRow).order_by(t.ModelCallRow.id)))]
 
 
 def _event(event: t.EventRow) -> Record:
@@ -186,6 +214,7 @@ def _market(home: Home, db: Transaction, name: str) -> Record:
         "last": iso(bars.time[-1]) if len(bars) else None,
         **asdict(market.costs),
         "trials": queries.trial_count(db, name),
+        "champion": champion.current(db, name),
         "simulated": market.simulated,
         "labels": home.labels(simulated=market.simulated),
     }

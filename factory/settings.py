@@ -1,7 +1,7 @@
 """A home's settings, from its assay.toml."""
 
+import json
 import tomllib
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -32,11 +32,36 @@ class Wallets(BaseModel):
     confidence_bps: _Bps = 100.0
 
 
+class Model(BaseModel):
+    """The language model that `assay forge` asks. Its key is read from the environment alone."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    base_url: str = ""
+    name: str = ""
+    key_variable: str = "OPENAI_API_KEY"
+    # US dollars for a million tokens.
+    input_price: Annotated[float, Field(ge=0, le=1e6)] = 0.0
+    output_price: Annotated[float, Field(ge=0, le=1e6)] = 0.0
+    # One command's budget.
+    most_calls: Annotated[int, Field(ge=1)] = 100
+    most_usd: Annotated[float, Field(gt=0, le=1e6)] = 1.0
+    most_tokens: Annotated[int, Field(ge=1, le=200_000)] = 4_000
+    repairs: Annotated[int, Field(ge=0, le=10)] = 2
+    retries: Annotated[int, Field(ge=0, le=10)] = 4
+    timeout_seconds: Annotated[float, Field(gt=0, le=3_600)] = 180.0
+
+    @property
+    def is_priced(self) -> bool:
+        return bool(self.input_price or self.output_price)
+
+
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     gate: Thresholds = Thresholds()
     wallets: Wallets = Wallets()
+    model: Model = Model()
 
 
 def read(path: Path) -> Settings:
@@ -54,8 +79,10 @@ def read(path: Path) -> Settings:
 def template() -> str:
     """A file that changes nothing, and shows every setting with its default."""
     lines = ["# Assay's settings, with their defaults. Remove the # from a line to change one."]
-    for section, values in (("gate", asdict(Thresholds())), ("wallets", Wallets().model_dump())):
-        lines += ["", f"[{section}]"]
-        for name, value in values.items():
-            lines.append(f"# {name} = {list(value) if isinstance(value, tuple) else value}")
+    for section, values in Settings().model_dump().items():
+        lines += [
+            "",
+            f"[{section}]",
+            *(f"# {key} = {json.dumps(one)}" for key, one in values.items()),
+        ]
     return "\n".join(lines) + "\n"

@@ -4,7 +4,7 @@ from assay.sandbox.bars import Bars
 from assay.sandbox.decisions import Decisions
 from assay.sandbox.fills import Account, Costs, trade
 from assay.sandbox.identity import code_hash
-from assay.sandbox.modes import check, lock_step, run, run_sealed, run_sets
+from assay.sandbox.modes import check, dissect, lock_step, run, run_sealed, run_sets
 from assay.sandbox.problems import InputError, JailError, Problem, SourceError
 from assay.sandbox.runner import Run, Strategy
 
@@ -21,6 +21,7 @@ __all__ = [
     "Strategy",
     "check",
     "code_hash",
+    "dissect",
     "lock_step",
     "run",
     "run_sealed",

@@ -37,6 +37,10 @@ def calendar_weeks(time: Integers) -> Integers:
     return (time - _FIRST_MONDAY) // WEEK
 
 
+def week_start(weeks: Integers) -> Integers:
+    return weeks * WEEK + _FIRST_MONDAY
+
+
 @dataclass(frozen=True, eq=False)
 class Bars:
     """Bars in order. `time` is each one's opening, in seconds since 1970 UTC."""

@@ -1,12 +1,11 @@
 """What a strategy decided, kept as the bars at which its target changed."""
 
+import zlib
 from dataclasses import dataclass
 
 import numpy as np
 
 from assay.sandbox.bars import Floats, Integers
-
-_RECORD = np.dtype([("bar", "<i8"), ("target", "<f8")])
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,14 +51,14 @@ class Decisions:
         return int(differing[0]) if len(differing) else None
 
     def to_bytes(self) -> bytes:
-        """Little-endian records of bar and target. The first holds `first_bar` and `stop`."""
-        records = np.empty(len(self.bars) + 1, _RECORD)
-        records[0] = (self.first_bar, self.stop)
-        records["bar"][1:], records["target"][1:] = self.bars, self.targets
-        return records.tobytes()
+        """Little-endian, through zlib: `first_bar`, `stop`, the steps between bars, the targets."""
+        counts = np.concatenate(([self.first_bar, self.stop], np.diff(self.bars, prepend=0)))
+        data = counts.astype("<u4").tobytes() + self.targets.astype("<f8").tobytes()
+        return zlib.compress(data, 1)
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Decisions":
-        records = np.frombuffer(data, _RECORD)
-        first_bar, stop = records[0]
-        return cls(int(first_bar), int(stop), records["bar"][1:], records["target"][1:])
+    def from_bytes(cls, packed: bytes) -> "Decisions":
+        data = zlib.decompress(packed)
+        counts = np.frombuffer(data, "<u4", 2 + (len(data) - 8) // 12).astype(np.int64)
+        targets = np.frombuffer(data[4 * len(counts) :], "<f8")
+        return cls(int(counts[0]), int(counts[1]), counts[2:].cumsum(), targets)

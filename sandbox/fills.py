@@ -12,6 +12,8 @@ from assay.sandbox.decisions import Decisions
 # Equity that falls to this share of the starting cash is frozen there.
 FLOOR = 0.01
 DEFAULT_CASH = 10_000.0
+# However stress multiplies the slippage, a sale must still fetch something.
+_MOST_SLIPPAGE = 0.5
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,7 @@ def trade(
     start: int = 0,
     stop: int | None = None,
     slippage_times: float = 1.0,
+    fee_times: float = 1.0,
 ) -> Account:
     """Follow decisions from bar `start`, where the target then in force is bought with `cash`."""
     stop = decisions.stop if stop is None else stop
@@ -92,7 +95,8 @@ def trade(
         decisions.targets[first:last],
     )
 
-    fee, slippage = costs.fee_bps / 1e4, costs.slippage_bps / 1e4 * slippage_times
+    fee = costs.fee_bps / 1e4 * fee_times
+    slippage = min(costs.slippage_bps / 1e4 * slippage_times, _MOST_SLIPPAGE)
     opens = span.open[at]
     left = _equity_left(opens, targets, cash, fee, slippage, costs.gas)
     paid = len(left)

@@ -23,6 +23,8 @@ class Kind(IntEnum):
     BATCH = 3
     LOCK_STEP = 6
     PROBE = 7
+    DISSECT = 8
+    LOCATE = 9
     # From the child
     INSPECTED = 11
     LOADED = 12
@@ -32,6 +34,7 @@ class Kind(IntEnum):
     BUSY = 16
     FAULT = 17
     PROBED = 18
+    DISSECTED = 19
 
 
 def frame(kind: Kind, payload: bytes = b"") -> bytes:

@@ -3,9 +3,11 @@
 import platform
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
+from assay.sandbox.anatomy import Anatomy
 from assay.sandbox.bars import Bars, iso
 from assay.sandbox.decisions import Decisions
 from assay.sandbox.problems import Problem, SourceError
@@ -13,6 +15,7 @@ from assay.sandbox.runner import Run, Runner, Strategy
 from assay.sandbox.zygote_process import BATCH_SEED, LOCK_STEP_SEED
 
 
+@cache
 def versions() -> dict[str, str]:
     """What, beside source and bars, a decision could depend on."""
     return {"python": platform.python_version(), "ta_lib": version("TA-Lib")}
@@ -25,6 +28,13 @@ def check(
     with Runner(typed, 0, BATCH_SEED) as runner:
         runner.inspect(parameters or {}, market)
         return runner.load()
+
+
+def dissect(source: str) -> Anatomy:
+    """What a search needs in order to rewrite or quote an allowed, canonical source."""
+    with Runner(source, 0, BATCH_SEED) as runner:
+        runner.inspect({}, None)
+        return runner.dissect()
 
 
 def run(

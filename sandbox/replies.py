@@ -12,6 +12,7 @@ import numpy as np
 from pydantic_core import from_json  # Unlike json, it bounds nesting whatever the recursion limit.
 
 from assay.sandbox import catalogue, limits
+from assay.sandbox.anatomy import Anatomy, Seams
 from assay.sandbox.baking import Literal, MarketPlace
 from assay.sandbox.bars import Floats, Integers
 from assay.sandbox.problems import Problem, SourceError, printable
@@ -28,6 +29,7 @@ class Findings:
     literals: dict[str, Literal]
     market: MarketPlace | None
     structure: str
+    numbers: tuple[float, ...]
 
 
 @dataclass(frozen=True)
@@ -107,7 +109,20 @@ def findings(payload: bytes, source: str) -> Findings:
         if market is not None:
             _require(_AROUND_MARKET.fullmatch(market.before + "|" + market.after) is not None)
         structure = hashlib.sha256(report.get("structure", "").encode()).hexdigest()
-        return Findings(_problems(report["problems"]), literals, market, structure)
+        numbers = tuple(_exactly(float, one) for one in report.get("numbers", ()))
+        _require(all(abs(one) < 1e300 for one in numbers))
+        return Findings(_problems(report["problems"]), literals, market, structure, numbers)
+
+
+def anatomy(payload: bytes, source: str) -> Anatomy:
+    with _distrust():
+        report, seams = from_json(payload), None
+        if report["seams"] is not None:
+            seams = Seams(**report["seams"])
+            _require(0 < seams.method_line < seams.body_line <= source.count("\n"))
+            _require(seams.method_indent.isspace() and seams.body_indent.isspace())
+            _require(seams.self_name.isidentifier() and seams.bar_name.isidentifier())
+        return Anatomy(_text(report["bare"], 2 * limits.SOURCE_BYTES), seams)
 
 
 def declarations(payload: bytes, parameters: Mapping[str, float]) -> Declarations:

@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from assay.sandbox import baking, identity, replies
+from assay.sandbox.anatomy import Anatomy
 from assay.sandbox.bars import Bars, Floats, Integers, iso
 from assay.sandbox.columns import ColumnTable
 from assay.sandbox.decisions import Decisions
@@ -20,12 +21,13 @@ from assay.sandbox.problems import SourceError
 
 @dataclass(frozen=True)
 class Strategy:
-    """A source that the language allows, baked. `structure` ignores its numbers."""
+    """A source that the language allows, baked. `structure` ignores its `numbers`."""
 
     source: str
     parameters: dict[str, int | float]
     ranges: dict[str, tuple[float, float]]
     structure: str
+    numbers: tuple[float, ...]
 
     @cached_property
     def code_hash(self) -> str:
@@ -66,19 +68,11 @@ class Runner:
         if market is not None:
             baking.check_market_name(market)
         with self._reporting():
-            found = self._inspect()
-            wanted = {} if found.market is None else parameters
-            values = baking.resolve(found.literals, wanted)
-            self._baked = baking.bake(self._source, found.literals, values, found.market, market)
-            if found.problems:
-                raise SourceError(found.problems)
-            if self._baked != self._source:
-                if market and found.market and found.market.after == "\n":
-                    self._added_line = self._source.encode()[: found.market.start].count(b"\n") + 1
-                self._source = self._baked
-                if (found := self._inspect()).problems:
-                    raise SourceError(found.problems)
-            self._found = found
+            if parameters or market is not None:
+                self._bake(parameters, market)
+            self._found = self._inspect(Kind.INSPECT)
+            if self._found.problems:
+                raise SourceError(self._found.problems)
 
     def resolve(self, parameters: Mapping[str, Any]) -> dict[str, int | float]:
         """Every parameter's value, with these in place of the typed ones."""
@@ -98,7 +92,14 @@ class Runner:
         self._bars, self._baked = None, baking.bake(self._source, self._found.literals, values)
         with self._reporting():
             self._declared = replies.declarations(self._child.receive(Kind.LOADED), values)
-        return Strategy(self._baked, values, self._declared.ranges, self._found.structure)
+        found = self._found
+        return Strategy(self._baked, values, self._declared.ranges, found.structure, found.numbers)
+
+    def dissect(self) -> Anatomy:
+        """Of a source that has passed inspection. The child ends after this."""
+        with self._reporting():
+            payload = self._child.ask(Kind.DISSECT, self._source, Kind.DISSECTED)
+            return replies.anatomy(payload, self._source)
 
     def begin_batch(self, bars: Bars, *, allow_short: bool) -> None:
         """Send all the bars. The child is still deciding the last block when this returns."""
@@ -160,10 +161,20 @@ class Runner:
         at, targets = np.array(self._at, np.int64), np.array(self._targets, np.float64)
         return Decisions(self._first_bar, self._next_bar, at, targets)
 
-    def _inspect(self) -> replies.Findings:
-        return replies.findings(
-            self._child.ask(Kind.INSPECT, self._source, Kind.INSPECTED), self._source
+    def _bake(self, parameters: Mapping[str, Any], market: str | None) -> None:
+        """A source with no Strategy class is left as it is, for inspection to refuse."""
+        found = self._inspect(Kind.LOCATE)
+        if (place := found.market) is None:
+            return
+        values = baking.resolve(found.literals, parameters)
+        if market and place.after == "\n":
+            self._added_line = self._source.encode()[: place.start].count(b"\n") + 1
+        self._source = self._baked = baking.bake(
+            self._source, found.literals, values, place, market
         )
+
+    def _inspect(self, kind: Kind) -> replies.Findings:
+        return replies.findings(self._child.ask(kind, self._source, Kind.INSPECTED), self._source)
 
     def _prepare(self, kind: Kind, bars: Bars, allow_short: bool) -> tuple[int, list[Any], bytes]:
         """The first bar to decide, the columns that the child wants, and its starting frame."""

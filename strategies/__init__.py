@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-__all__ = ["control_sources", "template_path", "template_sources"]
+__all__ = ["control_sources", "language_reference", "template_path", "template_sources"]
 
 _HERE = Path(__file__).parent
 
@@ -19,6 +19,11 @@ def template_path(family: str) -> Path:
 def control_sources() -> dict[str, str]:
     """Sources with no skill, which every measure of skill must put in their place."""
     return _sources("controls")
+
+
+def language_reference() -> str:
+    """The language on one page of Markdown, for a model's prompt."""
+    return (_HERE / "reference.md").read_text("utf-8")
 
 
 def _sources(folder: str) -> dict[str, str]:

@@ -3,8 +3,11 @@
 from sqlalchemy import select
 
 from assay.factory import market_data, pipeline, records
+from assay.factory.gate.workers import Workers
 from assay.factory.home import Home
 from assay.factory.markets.simulation import Edge
+from assay.factory.search.evolution import Plan
+from assay.registry.ledger.tables import TrialRow
 from support import DAY, MONDAY, noise, source
 
 MOMENTUM = Edge("momentum", 6, 0.6)
@@ -46,3 +49,17 @@ def run(home, days=None, watcher=lambda *_: None):
 def rows(home, table):
     with home.ledger.read() as db:
         return db.scalars(select(table)).all()
+
+
+def evolve(home, candidates=24, seed=0, *, workers=None, progress=lambda *_: None, **plan):
+    return pipeline.evolve(
+        home, "M", Plan(candidates, seed, **plan), workers or Workers(), progress
+    )
+
+
+def fates(home):
+    """All that a search decides, for comparing two homes."""
+    strategies = [
+        (one["code_hash"], one["stage"], one["verdict"]) for one in records.strategies(home)
+    ]
+    return strategies, sorted((row.key, row.sharpe) for row in rows(home, TrialRow))

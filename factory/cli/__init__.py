@@ -1,6 +1,6 @@
 """The `assay` command. Each command imports what it needs when it runs, so that help is quick."""
 
-from assay.factory.cli import data, demo, doctor, homes, registry, sources, strategies
+from assay.factory.cli import data, demo, doctor, homes, registry, search, sources, strategies
 from assay.factory.cli.frame import group, remember_home
 
 __all__ = ["app", "main"]
@@ -8,6 +8,7 @@ __all__ = ["app", "main"]
 app = group(
     "Backtest untrusted trading strategies, and give capped wallets to the proven few.",
     *(demo.demo, sources.check, sources.backtest, homes.init, homes.status, strategies.submit),
+    *(search.evolve, search.forge, search.calls),
     *(strategies.paper, strategies.demote, homes.run, strategies.list_, strategies.show),
     doctor.doctor,
 )

@@ -5,7 +5,6 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable
-from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -44,7 +43,10 @@ def demo(
         for problem in story.submit_forbidden_source(opened):
             say(f"  {problem}")
 
-        say(f"\n2. {story.CANDIDATES} template candidates a market meet the gate", "bold")
+        say(
+            f"\n2. Evolution breeds {story.CANDIDATES} candidates a market from the templates",
+            "bold",
+        )
         for market in story.MARKETS:
             _search(opened, market.name, seed, say, as_json)
 
@@ -83,21 +85,15 @@ def _introduce(say: Say, no_edge: bool) -> None:
 
 def _search(home: "Home", market: str, seed: int, say: Say, quiet: bool) -> None:
     from assay.factory import demo as story
-    from assay.factory import pipeline, records
+    from assay.factory import records
     from assay.factory.cli import display
-    from assay.factory.search.candidates import from_templates
 
-    candidates, done = from_templates(story.CANDIDATES, seed), count(1)
-    with display.progress(f"Searching {market}", hidden=quiet) as advance:
-        trials = pipeline.campaign(
-            home,
-            market,
-            candidates,
-            most_seats=1,
-            on_trial=lambda: advance(next(done) / len(candidates)),
-        )
-    best = max(trial.sharpe for trial in trials if trial.sharpe is not None)
-    say(f"  {market}: {len(trials)} tried, the best with Sharpe {best:.1f} on the search span.")
+    with display.counting(f"Searching {market}", hidden=quiet) as progress:
+        report = story.evolve(home, market, seed, progress)
+    say(
+        f"  {market}: {report['trials']} tried in {len(report['rounds'])} rounds, the best with "
+        f"Sharpe {report['best_sharpe']:.1f} on the search span."
+    )
     seated = [one for one in records.strategies(home, "paper") if one["market"] == market]
     for one in seated:
         holdout = records.strategy(home, one["code_hash"])["judgement"]["holdout"]
@@ -163,6 +159,7 @@ def _conclude(value: dict[str, Any]) -> None:
         f"{assay} check mine.py",
         f"{assay} backtest mine.py --prices YOUR_PRICES.csv",
         f"{assay} submit mine.py --market ETH --home {home}",
+        f"{assay} evolve --market ETH --candidates 200 --home {home}",
         f"{assay} list --home {home}",
     ):
         display.verbatim(f"  {line}")

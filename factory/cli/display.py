@@ -1,6 +1,7 @@
 """Print for a person. Text is never taken for markup, and a hash or command is never broken."""
 
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -9,8 +10,10 @@ from rich import box
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
+from rich.theme import Theme
 
 _PIPED_WIDTH = 120
+_LINE_SECONDS = 5
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -25,6 +28,19 @@ def say(text: str = "", style: str | None = None) -> None:
 
 def verbatim(text: str) -> None:
     print(text, end="" if text.endswith("\n") else "\n", flush=True)
+
+
+def markdown(text: str) -> None:
+    """Only for text that Assay wrote itself."""
+    from rich.markdown import Markdown
+
+    shown = console()
+    shown.push_theme(Theme({"markdown.code": "bold"}))
+    shown.print(Markdown(text, hyperlinks=False))
+
+
+def fixed(value: float | None, places: int = 2) -> str | None:
+    return None if value is None else f"{value:,.{places}f}"
 
 
 def heading(text: str) -> None:
@@ -96,3 +112,19 @@ def progress(description: str, *, hidden: bool = False) -> Iterator[Callable[[fl
     with Progress(*columns, console=console(), transient=True, disable=not shown) as bar:
         task = bar.add_task(description, total=1.0)
         yield lambda share: bar.update(task, completed=share)
+
+
+@contextmanager
+def counting(what: str, *, hidden: bool = False) -> Iterator[Callable[[int, int], None]]:
+    """To be given how many are done, and of how many. Without a terminal, a line now and then."""
+    last_line = time.monotonic()
+    with progress(what, hidden=hidden) as advance:
+
+        def tell(done: int, whole: int) -> None:
+            nonlocal last_line
+            advance(done / whole)
+            if not (hidden or sys.stdout.isatty()) and time.monotonic() > last_line + _LINE_SECONDS:
+                print(f"{what}: {done:,} of {whole:,}", file=sys.stderr, flush=True)
+                last_line = time.monotonic()
+
+        yield tell

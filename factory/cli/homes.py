@@ -5,10 +5,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from assay.factory.cli import search
 from assay.factory.cli.frame import Answer, HomeOption, folder
 
 if TYPE_CHECKING:
     from assay.factory.home import Home
+    from assay.factory.trading.schedule import Chore
 
 
 def init(
@@ -44,23 +46,55 @@ def run(
     until: Annotated[
         str | None, typer.Option(metavar="DATE", help="Default: the close of the last bar.")
     ] = None,
+    evolve_every: Annotated[
+        str | None, typer.Option(metavar="1h", help="Also evolve, whenever evidence has come.")
+    ] = None,
+    market: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Evolve on this one. Default: on all.")
+    ] = None,
+    candidates: search.CandidatesOption = 200,
+    seed: search.SeedOption = 0,
+    workers: search.WorkersOption = None,
+    scheduler: search.SchedulerOption = None,
     home: HomeOption = None,
     as_json: bool = False,
 ) -> Answer:
     """Trade the seats on every bar that has closed, moving a replay home's clock."""
-    from assay.factory import records
+    from assay.factory import records, standing_search
     from assay.factory.cli import views
+    from assay.factory.gate.workers import Workers
     from assay.factory.home import Home
     from assay.factory.markets import times
+    from assay.factory.search.evolution import Plan
 
     goal = None if until is None else times.moment(until)
+    if market and evolve_every is None:
+        raise typer.BadParameter("--market goes with --evolve-every. Every seat is always traded.")
+    generations = []
+
+    def tell(report: dict[str, Any]) -> None:
+        shown = ("generation", "market", "time", "trials", "report")
+        generations.append({name: report[name] for name in shown})
+        if not as_json:
+            views.generation(report)
+
     with Home.existing(folder(home), "seat to trade") as opened:
-        events = run_and_tell(opened, goal, (lambda _: None) if as_json else views.event, as_json)
-        return Answer(records.status(opened) | {"events": events}, _show_status)
+        chore = None
+        if evolve_every is not None:
+            plan, pool = Plan(candidates, seed), Workers(workers, scheduler)
+            chore = standing_search.chore(opened, evolve_every, market or [], plan, pool, tell)
+        on_event = (lambda _: None) if as_json else views.event
+        events = run_and_tell(opened, goal, on_event, as_json, chore)
+        happened = {"events": events, "generations": generations}
+        return Answer(records.status(opened) | happened, _show_status)
 
 
 def run_and_tell(
-    home: "Home", until: int | None, tell: Callable[[dict[str, Any]], None], quiet: bool
+    home: "Home",
+    until: int | None,
+    tell: Callable[[dict[str, Any]], None],
+    quiet: bool,
+    chore: "Chore | None" = None,
 ) -> list[dict[str, Any]]:
     """Run the trader with a progress bar, and pass on each event as it happens."""
     from assay.factory import pipeline, records
@@ -76,7 +110,7 @@ def run_and_tell(
                 events.append(event)
                 tell(event)
 
-        pipeline.run(home, until, watch)
+        pipeline.run(home, until, watch, chore)
         watch(start + 1, start + 1)
     return events
 

@@ -58,6 +58,13 @@ def event(entry: Record) -> None:
     )
 
 
+def generation(report: Record) -> None:
+    display.say(
+        f"  {report['time'][:10]}  Generation {report['generation']} on {report['market']}: "
+        f"{report['trials']:,} trials, {report['funnel']['passed']} passed the holdout."
+    )
+
+
 def strategy(record: Record) -> None:
     display.verbatim(record["code_hash"])
     display.pairs(
@@ -66,6 +73,7 @@ def strategy(record: Record) -> None:
             "Stage": record["stage"],
             "Waiting for": record["waiting_for"],
             "Parameters": display.assignments(record["parameters"] or {}) or None,
+            "Made by": _birth(record["lineage"][0]) if record["lineage"] else None,
             "Vault": record["vault"],
         }
     )
@@ -90,6 +98,12 @@ def strategy_in_full(record: Record) -> None:
         event(entry)
     display.heading("Source")
     display.verbatim(record["source"])
+
+
+def _birth(step: Record) -> str:
+    parents = " and ".join(parent[:10] for parent in step["parents"])
+    when = f"in generation {step['generation']}" if step["generation"] else "by a language model"
+    return f"{step['operator']}{f' of {parents}' * bool(parents)}, {when}"
 
 
 def _judgement(judgement: dict[str, Any]) -> None:

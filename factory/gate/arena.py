@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass
 from functools import cached_property
 
+import numpy as np
 from sqlalchemy import func, select
 
 from assay.factory.home import Home
@@ -10,10 +11,11 @@ from assay.factory.markets import store
 from assay.factory.markets.store import Market
 from assay.factory.refusal import Refusal
 from assay.factory.scoring import spans
+from assay.factory.scoring.search_span import SearchSpan
 from assay.factory.scoring.spans import Spans
 from assay.factory.scoring.thresholds import Thresholds
 from assay.registry.ledger import Transaction, queries
-from assay.registry.ledger.tables import OpeningRow, SplitRow
+from assay.registry.ledger.tables import OpeningRow, ScoreRow, SplitRow
 from assay.sandbox import Account, Bars, Decisions, trade
 from assay.sandbox.bars import iso
 
@@ -36,13 +38,17 @@ class Arena:
         return self.market.bars[: self.split.bar_count]
 
     @cached_property
-    def search_bars(self) -> Bars:
+    def search(self) -> SearchSpan:
         """Warm-up and search span: all that a run sees before its holdout."""
-        return self.bars[: self.bars.index_at(self.split.search_end)]
-
-    @property
-    def search_start(self) -> int:
-        return self.bars.index_at(self.split.search_start)
+        bars = self.bars[np.arange(self.bars.index_at(self.split.search_end))]  # A copy, no view.
+        return SearchSpan(
+            self.market.name,
+            bars,
+            bars.index_at(self.split.search_start),
+            self.market.costs,
+            self.thresholds,
+            self.spans.missing_days(self.thresholds),
+        )
 
     @property
     def sealed_start(self) -> int:
@@ -50,6 +56,10 @@ class Arena:
 
     def trade_from(self, start: int, decisions: Decisions) -> Account:
         return trade(decisions, self.bars, self.market.costs, start=start)
+
+    def searched(self, db: Transaction, code_hash: str) -> Decisions:
+        """A strategy's stored decisions on the search span."""
+        return Decisions.from_bytes(db.get_one(ScoreRow, (code_hash, self.split.id)).decisions)
 
 
 def spans_of(split: SplitRow) -> Spans:
@@ -92,9 +102,19 @@ def current(home: Home, name: str) -> Arena:
     return Arena(market, split, thresholds)
 
 
+def in_force(home: Home, arena: Arena) -> Arena:
+    """This arena, unless another process has stored a newer split since."""
+    with home.ledger.read() as db:
+        latest = queries.latest_split(db, arena.market.name)
+        is_newer = latest is not None and latest.bar_count > arena.split.bar_count
+        return of_split(home, db, latest.id) if latest and is_newer else arena
+
+
 def store_split(db: Transaction, arena: Arena) -> int:
     """The id of the arena's split, stored now if it is new and nothing has overtaken it."""
     split, latest = arena.split, queries.latest_split(db, arena.market.name)
+    if split.id is not None:
+        return split.id
     if latest is not None and latest.bars_digest == split.bars_digest:
         split.id = latest.id
         return latest.id

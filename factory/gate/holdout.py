@@ -9,11 +9,12 @@ from assay.factory.gate import trials
 from assay.factory.gate.arena import Arena
 from assay.factory.gate.judgement import FINALIST, Holdout, Judgement, Verdict
 from assay.factory.home import Home
+from assay.factory.refusal import Refusal
 from assay.factory.scoring import figures, luck, significance, spans
 from assay.factory.scoring.fitness import epoch_sums, log_excess
 from assay.factory.search.candidates import PASTE
 from assay.registry.ledger import Stage, Transaction, lifecycle, queries
-from assay.registry.ledger.tables import OpeningRow, ScoreRow, SeatRow, StrategyRow
+from assay.registry.ledger.tables import OpeningRow, ScoreRow, SeatRow, SplitRow, StrategyRow
 from assay.sandbox import Decisions, SourceError
 from assay.sandbox.bars import DAY, YEAR, Floats, iso
 
@@ -29,20 +30,17 @@ class _Outcome:
     holdout: Holdout | None = None
 
 
-def finalists(home: Home, arena: Arena, hashes: list[str]) -> list[str]:
-    """Those that wait for the holdout, the fittest first."""
-    with home.ledger.read() as db:
-        waiting = {one: _waiting(db, arena, one) for one in hashes}
-    fitness = {one: found.search.fitness or 0.0 for one, found in waiting.items() if found}
-    return sorted(fitness, key=lambda one: -fitness[one])
+def open_for(home: Home, arena: Arena, code_hash: str, *, prone: bool = False) -> None:
+    """Test a finalist on the sealed bars, or record why it cannot be. Any other is left alone.
 
-
-def open_for(home: Home, arena: Arena, code_hash: str) -> bool:
-    """Test a finalist on the sealed bars, or record why it cannot be. True if it passed."""
+    One of a family that is `prone` to overfit needs a stricter alpha.
+    """
     with home.ledger.read() as db:
+        if _waiting(db, arena, code_hash) is None:
+            return
         source = db.get_one(StrategyRow, code_hash).source
-        searched = _searched(db, arena, code_hash)
-        has_opening = not isinstance(_claim(db, arena, code_hash), _Outcome)
+        searched = arena.searched(db, code_hash)
+        has_opening = not isinstance(_claim(db, arena, code_hash, prone), _Outcome)
     result: Decisions | SourceError | None = None
     if has_opening:
         try:
@@ -53,8 +51,8 @@ def open_for(home: Home, arena: Arena, code_hash: str) -> bool:
     # Nobody has seen the result yet. It counts only if the opening is still free now.
     with home.ledger.write() as db:
         if (judgement := _waiting(db, arena, code_hash)) is None:
-            return False
-        row, claim = db.get_one(StrategyRow, code_hash), _claim(db, arena, code_hash)
+            return
+        row, claim = db.get_one(StrategyRow, code_hash), _claim(db, arena, code_hash, prone)
         if isinstance(claim, _Outcome):
             _conclude(home, db, arena, row, judgement, claim)
         elif isinstance(result, SourceError):
@@ -68,7 +66,20 @@ def open_for(home: Home, arena: Arena, code_hash: str) -> bool:
             years = (arena.split.sealed_end - arena.split.sealed_start) / YEAR
             judgement = replace(judgement, detectable_sharpe=luck.detectable_sharpe(years, claim))
             _conclude(home, db, arena, row, judgement, outcome)
-        return row.verdict == Verdict.EDGE
+
+
+def search_openings(db: Transaction, arena: Arena) -> list[OpeningRow]:
+    return [one for one in queries.openings(db, arena.split.id) if one.pool == SEARCH]
+
+
+def renewal_day(arena: Arena) -> str:
+    return iso(spans.renewed_at(arena.spans, arena.thresholds))[:10]
+
+
+def daily_returns(arena: Arena, decisions: Decisions) -> Floats:
+    """On the search span. Finalists are alike if these correlate."""
+    account = arena.trade_from(arena.search.start, decisions)
+    return epoch_sums(log_excess(account).cash, account.bars, max(DAY, arena.bars.bar_seconds))
 
 
 def _waiting(db: Transaction, arena: Arena, code_hash: str) -> Judgement | None:
@@ -79,50 +90,42 @@ def _waiting(db: Transaction, arena: Arena, code_hash: str) -> Judgement | None:
     return Judgement.from_json(score.judgement) if scored else None
 
 
-def _searched(db: Transaction, arena: Arena, code_hash: str) -> Decisions:
-    return Decisions.from_bytes(db.get_one(ScoreRow, (code_hash, arena.split.id)).decisions)
-
-
-def _claim(db: Transaction, arena: Arena, code_hash: str) -> float | _Outcome:
+def _claim(db: Transaction, arena: Arena, code_hash: str, prone: bool) -> float | _Outcome:
     """The alpha of the opening that this finalist may have, or why it has none."""
     limits, row = arena.thresholds, db.get_one(StrategyRow, code_hash)
-    own, spent = _searched(db, arena, code_hash), queries.openings(db, arena.split.id)
+    if queries.latest_split(db, arena.market.name) is not db.get(SplitRow, arena.split.id):
+        raise Refusal("market_moved", f"{arena.market.name} has a new split by now. Try again.")
+    own = arena.searched(db, code_hash)
     if row.origin == PASTE:
-        for opening in spent:
+        for opening in queries.openings(db, arena.split.id):
             same_structure = db.get_one(StrategyRow, opening.code_hash).structure == row.structure
             if same_structure or trials.are_related(
-                arena, own, _searched(db, arena, opening.code_hash)
+                arena, own, arena.searched(db, opening.code_hash)
             ):
                 return _not_tested(arena, code_hash, "its relative {} spent their opening", opening)
         return limits.paste_alpha
 
-    spent = [opening for opening in spent if opening.pool == SEARCH]
+    spent = search_openings(db, arena)
     for opening in spent:
-        other = _searched(db, arena, opening.code_hash)
-        alike = figures.correlation(_daily_returns(arena, own), _daily_returns(arena, other))
+        other = arena.searched(db, opening.code_hash)
+        alike = figures.correlation(daily_returns(arena, own), daily_returns(arena, other))
         if alike >= limits.finalist_correlation:
             return _not_tested(
                 arena, code_hash, "{}, which is much like it, had an opening", opening
             )
     if len(spent) >= len(limits.search_alphas):
         return _not_tested(arena, code_hash, "the search's last opening went to {}", spent[-1])
-    return limits.search_alphas[len(spent)]
-
-
-def _daily_returns(arena: Arena, decisions: Decisions) -> Floats:
-    account = arena.trade_from(arena.search_start, decisions)
-    return epoch_sums(log_excess(account).cash, account.bars, max(DAY, arena.bars.bar_seconds))
+    return min(limits.search_alphas[len(spent)], limits.prone_alpha if prone else 1.0)
 
 
 def _not_tested(arena: Arena, code_hash: str, relation: str, opening: OpeningRow) -> _Outcome:
     relation = relation.format(opening.code_hash[:10])
-    renewed = iso(spans.renewed_at(arena.spans, arena.thresholds))[:10]
     return _Outcome(
         Verdict.CANNOT_TELL,
         "no_opening",
         f"It was not tested: {relation}, with the verdict {opening.verdict}. The next opening "
-        f"comes when the bars reach about {renewed}. It can have a forward-only seat now: "
-        f"assay paper {code_hash[:10]}",
+        f"comes when the bars reach about {renewal_day(arena)}. It can have a forward-only seat "
+        f"now: assay paper {code_hash[:10]}",
     )
 
 
@@ -180,8 +183,11 @@ def _conclude(
 ) -> None:
     passed = outcome.verdict == Verdict.EDGE
     pastes = [one.alpha for one in queries.openings(db, arena.split.id) if one.pool == PASTE]
+    counted = trials.tally(db, arena.market.name)  # It was chosen among all of these.
     db.get_one(ScoreRow, (row.code_hash, arena.split.id)).judgement = replace(
         judgement,
+        trials=counted.trials,
+        luck_sharpe=luck.luck_sharpe(counted, judgement.search.years),
         verdict=outcome.verdict,
         ground=outcome.ground,
         reason=outcome.reason,

@@ -27,6 +27,7 @@ class Search:
 
     start: str
     end: str
+    years: float
     figures: Figures
     fitness: float | None
     folds: list[Fold]

@@ -4,65 +4,78 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from assay.factory.gate.arena import Arena
 from assay.factory.gate.judgement import FINALIST, Search, Verdict
 from assay.factory.scoring import figures, significance, walk_forward
+from assay.factory.scoring.profile import Profile, profile, sketch
+from assay.factory.scoring.search_span import SearchSpan
 from assay.sandbox import Account, Decisions, trade
 from assay.sandbox.bars import calendar_weeks, iso
 
 
 @dataclass(frozen=True)
 class Screening:
+    """There is no `profile` where the span is too short for folds."""
+
     verdict: Verdict
     ground: str
     reason: str
     search: Search
-    years: float
+    profile: Profile | None
+    sketch: int
 
 
-def screen(arena: Arena, decisions: Decisions) -> Screening:
-    limits, costs = arena.thresholds, arena.market.costs
+def screen(span: SearchSpan, decisions: Decisions) -> Screening:
     walk = walk_forward.walk_forward(
-        decisions, arena.search_bars, costs, limits, start=arena.search_start
+        decisions, span.bars, span.costs, span.thresholds, start=span.start
     )
-    account = walk.account or arena.trade_from(arena.search_start, decisions)
-    time = account.bars.time
-    search = Search(iso(time[0]), iso(time[-1]), figures.figures(account), walk.fitness, walk.folds)
+    account = walk.account or span.trade(decisions, span.start)
+    time, shown = account.bars.time, figures.figures(account)
+    search = Search(
+        iso(time[0]), iso(time[-1]), account.bars.years, shown, walk.fitness, walk.folds
+    )
+    verdict, ground, reason = _verdict(span, decisions, account, walk)
+    found = None
+    if walk.fitness is not None:
+        found = profile(
+            span, decisions, on_folds=walk.fitness, sharpe=shown.sharpe, finalist=ground == FINALIST
+        )
+    return Screening(verdict, ground, reason, search, found, sketch(span, decisions))
 
-    def screening(verdict: Verdict, ground: str, reason: str) -> Screening:
-        return Screening(verdict, ground, reason, search, account.bars.years)
 
-    if missing_days := arena.spans.missing_days(limits):
-        return screening(
-            Verdict.CANNOT_TELL,
-            "too_little_history",
+def _verdict(
+    span: SearchSpan, decisions: Decisions, account: Account, walk: walk_forward.WalkForward
+) -> tuple[Verdict, str, str]:
+    limits = span.thresholds
+    if span.missing_days:
+        reason = (
             f"Not tested: a verdict needs {limits.least_weeks} weeks to search and as many sealed, "
-            f"and this market is about {missing_days:,} days of history short.",
+            f"and this market is about {span.missing_days:,} days of history short."
         )
+        return Verdict.CANNOT_TELL, "too_little_history", reason
     if walk.fitness is None:
-        return screening(Verdict.CANNOT_TELL, "too_little_history", f"Not tested: {walk.reason}")
-    if (shortfall := _shortfall(arena, decisions, account, walk.fitness)) is None:
-        return screening(
-            Verdict.CANNOT_TELL,
-            FINALIST,
-            "Not tested: it did well on the search span, but has had no opening of the holdout.",
+        return Verdict.CANNOT_TELL, "too_little_history", f"Not tested: {walk.reason}"
+    if (shortfall := _shortfall(span, decisions, account, walk.fitness)) is None:
+        reason = (
+            "Not tested: it did well on the search span, but the holdout's few openings go to the "
+            "fittest of the finalists that are unlike each other."
         )
+        return Verdict.CANNOT_TELL, FINALIST, reason
     if (p_value := significance.of_loss(account, limits.resamples)) <= limits.worse_alpha:
-        return screening(
-            Verdict.WORSE,
-            "lost_on_search",
-            f"It did worse than cash on the search span ({search.figures.total_return:+.1%} after "
-            f"costs), by more than bad luck explains (p = {p_value:.3f}).",
+        reason = (
+            f"It did worse than cash on the search span "
+            f"({account.final_equity / account.cash - 1:+.1%} after costs), by more than bad luck "
+            f"explains (p = {p_value:.3f})."
         )
+        return Verdict.WORSE, "lost_on_search", reason
     ground, reason = shortfall
-    return screening(Verdict.CANNOT_TELL, ground, f"{reason}, so the holdout stayed sealed.")
+    return Verdict.CANNOT_TELL, ground, f"{reason}, so the holdout stayed sealed."
 
 
 def _shortfall(
-    arena: Arena, decisions: Decisions, account: Account, fitness: float
+    span: SearchSpan, decisions: Decisions, account: Account, fitness: float
 ) -> tuple[str, str] | None:
     """What keeps it from being a finalist."""
-    limits = arena.thresholds
+    limits = span.thresholds
     if fitness <= 0:
         return "not_fit", (
             "On the search span it did not beat both cash and simply holding the market at its "
@@ -70,9 +83,9 @@ def _shortfall(
         )
     wide = trade(
         decisions,
-        arena.search_bars,
-        arena.market.costs,
-        start=arena.bars.index_at(int(account.bars.time[0])),
+        span.bars,
+        span.costs,
+        start=span.fold_edges[0],
         slippage_times=limits.wide_spread_times,
     )
     if wide.final_equity <= wide.cash:

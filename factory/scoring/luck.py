@@ -1,7 +1,7 @@
 """What luck alone would give, and what an amount of history can show."""
 
 import math
-from collections.abc import Sequence
+from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
@@ -9,6 +9,15 @@ import numpy as np
 _quantile = NormalDist().inv_cdf
 _POWER = 0.8
 _TRIALS_TO_MEASURE_SPREAD = 10
+
+
+@dataclass(frozen=True)
+class Tally:
+    """A market's trials: how many, how many gave a Sharpe ratio, and the deviation of those."""
+
+    trials: int
+    measured: int
+    spread: float
 
 
 def expected_best(trials: int, deviation: float) -> float:
@@ -19,16 +28,16 @@ def expected_best(trials: int, deviation: float) -> float:
     return deviation * ((1 - np.euler_gamma) * near + np.euler_gamma * far)
 
 
-def luck_sharpe(trials: int, sharpes: Sequence[float], years: float) -> float:
+def luck_sharpe(tally: Tally, years: float) -> float:
     """The annual Sharpe ratio that luck alone would give the best of these trials.
 
     Related trials scatter less than independent ones, so their own spread is used. A spread beyond
     that of pure chance comes from skill or costs, and is not counted as luck.
     """
     deviation = 1 / math.sqrt(years)
-    if len(sharpes) >= _TRIALS_TO_MEASURE_SPREAD:
-        deviation = min(deviation, float(np.std(sharpes)))
-    return expected_best(trials, deviation)
+    if tally.measured >= _TRIALS_TO_MEASURE_SPREAD:
+        deviation = min(deviation, tally.spread)
+    return expected_best(tally.trials, deviation)
 
 
 def detectable_sharpe(years: float, alpha: float) -> float:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy.special import stdtr
@@ -60,11 +61,20 @@ def weekly_bootstrap(x: Floats, time: Integers, resamples: int) -> float:
     weeks = np.add.reduceat(x, np.unique(calendar_weeks(time), return_index=True)[1])
     if len(weeks) < 2 or weeks.std() <= NO_DEVIATION:
         return 1.0
-    draws = np.random.default_rng(_SEED).integers(len(weeks), size=(resamples, len(weeks)))
-    with np.errstate(divide="ignore", invalid="ignore"):
-        under_the_null = _t((weeks - weeks.mean())[draws])
     # A resample with no t at all counts against the strategy.
-    return (1 + int(np.count_nonzero(~(under_the_null < _t(weeks))))) / (resamples + 1)
+    beaten = int(np.count_nonzero(resampled_t(weeks, resamples) < _t(weeks)))
+    return (1 + resamples - beaten) / (resamples + 1)
+
+
+def resampled_t(x: Floats, resamples: int) -> Floats:
+    """The t of each resample, about the sample's own mean."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return _t((x - x.mean())[_draws(len(x), resamples)])
+
+
+@lru_cache(maxsize=8)
+def _draws(count: int, resamples: int) -> Integers:
+    return np.random.default_rng(_SEED).integers(count, size=(resamples, count))
 
 
 def _t(x: Floats) -> Floats:

@@ -35,6 +35,12 @@ class Thresholds:
     lineage_correlation: Share = 0.99
     resamples: Count = 999
 
+    # Decay
+    decay_least_ratios: Count = 5
+    decay_floor: Share = 0.3
+    decay_least_weeks: Count = 10
+    prone_alpha: Share = 0.01
+
     # The forward gate
     bet_sharpes: Annotated[tuple[Positive, ...], MinLen(1)] = (1.0, 2.0, 3.0, 4.0, 6.0)
     bet_cap: Positive = 6.0
@@ -43,6 +49,8 @@ class Thresholds:
     ready_weeks: Count = 10
     full_e_value: Positive = 160.0
     paper_seats: Count = 32
+    champion_fills: Count = 30
+    champion_weeks: Count = 5
 
     # Demotion
     drawdown_times: Positive = 1.5

@@ -1,34 +1,26 @@
-"""Candidates, and how they are drawn from the template families."""
+"""A source on its way to the entrance, and where it came from."""
 
 from dataclasses import dataclass, field
-from itertools import chain, zip_longest
 
-from assay import sandbox
-from assay.factory.search.sampling import parameter_sets
-from assay.strategies import template_sources
+PASTE, EVOLVE, FORGE = "paste", "evolve", "forge"
 
-PASTE, TEMPLATE = "paste", "template"
+
+@dataclass(frozen=True)
+class Birth:
+    """How a generated source was made. `base` is the code hash to which `grafts` were added."""
+
+    operator: str
+    parents: tuple[str, ...] = ()
+    base: str | None = None
+    grafts: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """A source as it was typed, where it came from, and the parameters to bake into it."""
+    """A source as it was typed, and the parameters to bake into it. A paste has no `birth`."""
 
     source: str
     origin: str
     family: str | None = None
     parameters: dict[str, int | float] = field(default_factory=dict)
-
-
-def from_templates(count: int, seed: int) -> list[Candidate]:
-    """Up to `count` candidates, taking the families in turn."""
-    templates = template_sources()
-    each = -(-count // len(templates))
-    by_family = [
-        [
-            Candidate(source, TEMPLATE, family, parameters)
-            for parameters in parameter_sets(sandbox.check(source), each, (seed, index))
-        ]
-        for index, (family, source) in enumerate(templates.items())
-    ]
-    return [one for one in chain.from_iterable(zip_longest(*by_family)) if one][:count]
+    birth: Birth | None = None

@@ -56,7 +56,7 @@ def gather(
         if (opening.code_hash, opening.verdict) == (score.code_hash, Verdict.EDGE):
             decisions = Decisions.from_bytes(opening.decisions or b"")
             holdout = arena.trade_from(arena.sealed_start, decisions)
-    history = arena.trade_from(arena.search_start, decisions)
+    history = arena.trade_from(arena.search.start, decisions)
     evidence = Evidence(
         code_hash=score.code_hash,
         market=arena.market.name,

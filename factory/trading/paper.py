@@ -35,10 +35,11 @@ def follow(evidence: Evidence, registered_at: int, decisions: Decisions, bars: B
     return forward.follow(account, registered_at, evidence.expectation, evidence.thresholds)
 
 
-def on_record(home: Home, db: Transaction, seat: SeatRow) -> Forward:
-    """The record as far as the trader has taken it."""
+def on_record(home: Home, db: Transaction, seat: SeatRow, bars: Bars | None = None) -> Forward:
+    """The record as far as the trader has taken it. Give the market's bars if they are at hand."""
     evidence = Evidence.from_text(seat.evidence)
-    bars = store.load(db, evidence.market, closed_by=home.now(db)).bars
+    if bars is None:
+        bars = store.load(db, evidence.market, closed_by=home.now(db)).bars
     registered_at = home.now(db) if seat.registered_at is None else seat.registered_at
     return follow(evidence, registered_at, Decisions.from_bytes(seat.decisions), bars)
 

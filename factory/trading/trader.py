@@ -1,19 +1,19 @@
 """Move a home through time: one process, every seat, bar by bar in order."""
 
-import os
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+import math
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
 
 import numpy as np
-from filelock import FileLock, Timeout
 from sqlalchemy import select
 
 from assay.factory.home import Home, wall_clock
 from assay.factory.markets import store
 from assay.factory.markets.store import Market
-from assay.factory.refusal import Refusal
-from assay.factory.trading import demotion, publishing, seats
+from assay.factory.trading import champion, demotion, publishing, seats
 from assay.factory.trading.desk import Desk
+from assay.factory.trading.schedule import Chore
 from assay.registry.ledger import Stage, lifecycle, queries
 from assay.registry.ledger.tables import SeatRow, StrategyRow
 from assay.sandbox.bars import WEEK
@@ -22,26 +22,36 @@ from assay.sandbox.bars import WEEK
 Watcher = Callable[[int, int], None]
 
 
-def run(home: Home, until: int | None, watcher: Watcher) -> None:
-    """Trade each bar that closes by then (by default, all), and never past the wall clock."""
-    with _alone(home), ExitStack() as open_desks:
-        now = home.now()
-        if until is not None and until < now:
-            return None
-        limit = (
-            min(wall_clock() if until is None else until, wall_clock()) if home.is_replay else now
-        )
-        with home.ledger.read() as db:
-            markets = {name: store.load(db, name, closed_by=limit) for name in store.names(db)}
-        ends = [market.bars.end for market in markets.values() if len(market.bars)]
-        goal = max([now, *ends]) if until is None else max(now, limit)
+def run(home: Home, until: int | None, watcher: Watcher, chore: Chore | None = None) -> None:
+    """Trade each bar that closes by then (by default, all), and never past the wall clock.
 
-        unsold = _resume(home)
-        desks: dict[str, Desk] = {}
+    A live home with a chore keeps running, and looks for new bars whenever the chore is due.
+    """
+    with home.alone("trader", "trading"):
+        if until is not None and until < home.now():
+            return
+        _catch_up(home, until, watcher, chore)
+        while chore and not home.is_replay and (now := wall_clock()) < (until or math.inf):
+            time.sleep(min(chore.next_after(now), until or math.inf) - now)
+            _catch_up(home, until, watcher, chore)
+
+
+def _catch_up(home: Home, until: int | None, watcher: Watcher, chore: Chore | None) -> None:
+    now = home.now()
+    limit = min(wall_clock() if until is None else until, wall_clock()) if home.is_replay else now
+    with home.ledger.read() as db:
+        markets = {name: store.load(db, name, closed_by=limit) for name in store.names(db)}
+    ends = [market.bars.end for market in markets.values() if len(market.bars)]
+    goal = max([now, *ends]) if until is None else max(now, limit)
+
+    unsold = _resume(home)
+    desks: dict[str, Desk] = {}
+    due = now if chore else math.inf
+    with ExitStack() as open_desks:
         while True:
             seats.fill(home)
             _open_desks(home, markets, desks, open_desks)
-            horizon = min(now + WEEK, goal) if desks or unsold else goal
+            horizon = int(min(goal, due, now + WEEK if desks or unsold else goal))
             for desk in desks.values():
                 desk.prepare(horizon)
             for moment in _moments(markets, now, horizon) if desks or unsold else ():
@@ -54,28 +64,14 @@ def run(home: Home, until: int | None, watcher: Watcher) -> None:
                 home.move_clock(db, horizon)
                 for desk in desks.values():
                     desk.save(db)
+            champion.review(home)
+            if chore and horizon in (due, goal):
+                chore.do()
+                due = chore.next_after(horizon)
             watcher(horizon, goal)
             if (now := horizon) == goal:
-                return seats.fill(home)
-
-
-@contextmanager
-def _alone(home: Home) -> Iterator[None]:
-    lock, pid_file = FileLock(home.folder / "trader.lock"), home.folder / "trader.pid"
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        pid = pid_file.read_text(encoding="ascii") if pid_file.exists() else "not yet known"
-        raise Refusal(
-            "already_running",
-            f"Another process (pid {pid}) is trading for this home. Wait for it, or stop it.",
-        ) from None
-    try:
-        pid_file.write_text(str(os.getpid()), encoding="ascii")
-        yield
-    finally:
-        pid_file.unlink(missing_ok=True)
-        lock.release()
+                seats.fill(home)
+                return champion.review(home)
 
 
 def _resume(home: Home) -> set[str]:

@@ -51,7 +51,6 @@ def advance(
 ) -> None:
     strategy.stage, strategy.waiting_for = require(strategy, name), None
     db.add(strategy)
-    db.flush()
     _append(db, strategy.code_hash, name, strategy.stage, time, reason, figures)
 
 

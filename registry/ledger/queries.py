@@ -1,6 +1,7 @@
 """Questions that several parts of Assay put to the ledger."""
 
 import re
+from collections.abc import Collection
 
 from sqlalchemy import func, select
 
@@ -66,3 +67,8 @@ def openings(db: Transaction, split_id: int) -> list[OpeningRow]:
 
 def trial_count(db: Transaction, market: str) -> int:
     return db.scalar(select(func.count()).where(TrialRow.market == market)) or 0
+
+
+def strategies_among(db: Transaction, hashes: Collection[str]) -> dict[str, StrategyRow]:
+    rows = db.scalars(select(StrategyRow).where(StrategyRow.code_hash.in_(hashes)))
+    return {row.code_hash: row for row in rows}

@@ -2,8 +2,8 @@
 
 from typing import Annotated, Any, ClassVar
 
-from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Integer, MetaData, Text
-from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, Integer, MetaData, Text
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 # The label of the StrategyRegistry among the deployed contracts.
 REGISTRY = "registry"
@@ -13,6 +13,7 @@ Id = Annotated[int, mapped_column(Integer, primary_key=True)]
 MarketName = Annotated[str, mapped_column(ForeignKey("markets.name"))]
 CodeHash = Annotated[str, mapped_column(ForeignKey("strategies.code_hash"))]
 SplitId = Annotated[int, mapped_column(Integer, ForeignKey("splits.id"))]
+GenerationId = Annotated[int, mapped_column(Integer, ForeignKey("generations.id"))]
 
 
 class Row(DeclarativeBase):
@@ -30,6 +31,8 @@ class Row(DeclarativeBase):
         str: Text,
         Json: JSON(none_as_null=True),
         list[Json]: JSON(none_as_null=True),
+        list[str]: JSON(none_as_null=True),
+        list[float]: JSON(none_as_null=True),
     }
 
 
@@ -88,8 +91,10 @@ class StrategyRow(Row):
     source: Mapped[str]
     origin: Mapped[str]
     family: Mapped[str | None]
-    structure: Mapped[str | None]
+    structure: Mapped[str | None] = mapped_column(index=True)
+    numbers: Mapped[list[float] | None]
     parameters: Mapped[Json | None]
+    ranges: Mapped[Json | None]
     stage: Mapped[str] = mapped_column(index=True)
     verdict: Mapped[str | None]
     waiting_for: Mapped[str | None]
@@ -109,6 +114,9 @@ class EventRow(Row):
     reason: Mapped[str]
     figures: Mapped[Json]
 
+    # Has a new strategy written before its first event.
+    strategy: Mapped[StrategyRow] = relationship(lazy="raise")
+
 
 class TrialRow(Row):
     """Anything that was tried on a market, once. A failure has no Sharpe ratio."""
@@ -124,12 +132,86 @@ class ScoreRow(Row):
     """A run on a split's search span, and the judgement as it was given."""
 
     __tablename__ = "scores"
+    __table_args__ = (Index("ix_scores_in_order", "split_id", "sequence"),)
 
     code_hash: Mapped[CodeHash] = mapped_column(primary_key=True)
     split_id: Mapped[SplitId] = mapped_column(primary_key=True)
-    decisions: Mapped[bytes]
+    # Its place in the order in which the split's sources were scored.
+    sequence: Mapped[int]
+    sketch: Mapped[int]
+    profile: Mapped[Json | None]
     versions: Mapped[Json]
     judgement: Mapped[Json]
+    decisions: Mapped[bytes]
+
+
+class GenerationRow(Row):
+    """One call of the search. It has ended once it has a report."""
+
+    __tablename__ = "generations"
+
+    id: Mapped[Id]
+    market: Mapped[MarketName] = mapped_column(index=True)
+    split_id: Mapped[SplitId]
+    fingerprint: Mapped[str]
+    settings: Mapped[Json]
+    evidence: Mapped[Json]
+    time: Mapped[int]
+    report: Mapped[Json | None]
+
+
+class RoundRow(Row):
+    """Stored with its trials, all or none, so that a generation can resume after it."""
+
+    __tablename__ = "rounds"
+
+    generation_id: Mapped[GenerationId] = mapped_column(primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    summary: Mapped[Json]
+
+
+class BirthRow(Row):
+    """How a generated source was made. One that a model wrote has no generation."""
+
+    __tablename__ = "births"
+
+    code_hash: Mapped[CodeHash] = mapped_column(primary_key=True)
+    generation_id: Mapped[GenerationId | None]
+    operator: Mapped[str]
+    parents: Mapped[list[str]]
+    base: Mapped[str | None]
+    grafts: Mapped[list[str]]
+
+
+class ModelCallRow(Row):
+    """One request to a language model. It is stored before it is sent."""
+
+    __tablename__ = "model_calls"
+
+    id: Mapped[Id]
+    market: Mapped[MarketName] = mapped_column(index=True)
+    time: Mapped[int]
+    model: Mapped[str]
+    # The operator, family and parents of the source that it asks for.
+    purpose: Mapped[Json]
+    prompt: Mapped[list[Json]]
+    outcome: Mapped[str]
+    reply: Mapped[str | None]
+    input_tokens: Mapped[int | None]
+    output_tokens: Mapped[int | None]
+    cost_usd: Mapped[float | None]
+    code_hash: Mapped[CodeHash | None] = mapped_column(index=True)
+
+
+class ChampionRow(Row):
+    """A market's latest row points to its champion."""
+
+    __tablename__ = "champions"
+
+    id: Mapped[Id]
+    market: Mapped[MarketName] = mapped_column(index=True)
+    code_hash: Mapped[CodeHash]
+    time: Mapped[int]
 
 
 class OpeningRow(Row):

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from itertools import islice
 from types import CodeType
@@ -35,6 +36,14 @@ class Inspection:
         return {"problems": [asdict(problem) for problem in self.problems], **self.findings}
 
 
+def locate(source: str) -> Inspection:
+    """Only where baking may write. It makes no program, so nothing can run before `inspect`."""
+    with suppress(SourceError):
+        if (parts := outline.find(tree.parse(source))) is not None:
+            return Inspection(findings=_places(source, parts))
+    return Inspection()
+
+
 def inspect(source: str) -> Inspection:
     try:
         module = tree.parse(source)
@@ -49,23 +58,24 @@ def inspect(source: str) -> Inspection:
         return Inspection(problems)
     use = bar_use.survey(visits, parts.on_bar)
     problems += use.misuses[:PROBLEMS_KEPT]
-    literals, market = outline.places(source, parts)
-    findings = {
-        "literals": {name: asdict(literal) for name, literal in literals.items()},
-        "market": asdict(market),
-        "structure": structure(visits, parts),
-    }
+    words, numbers = structure(visits, parts)
+    findings = _places(source, parts) | {"structure": words, "numbers": numbers}
     if problems:
         # Loading would find these, but a refused source is never loaded.
         problems += islice(_evident_problems(visits, parts, use), PROBLEMS_KEPT)
         return Inspection(problems, findings)
 
-    defaults = {name: literal.value for name, literal in literals.items()}
+    defaults = {name: value for name, (_, value) in parts.parameters.items()}
     try:
         code, counts_steps = policy.compile_source(module, visits, parts)
     except SourceError as error:
         return Inspection(list(error.problems), findings)
     return Inspection([], findings, Program(code, parts, defaults, use, counts_steps))
+
+
+def _places(source: str, parts: outline.Outline) -> dict[str, Any]:
+    literals, market = outline.places(source, parts)
+    return {"literals": {name: vars(one) for name, one in literals.items()}, "market": vars(market)}
 
 
 def _evident_problems(

@@ -6,14 +6,14 @@ from assay.sandbox.child.outline import Outline, assignments, number
 from assay.sandbox.child.tree import Visit
 
 
-def structure(visits: list[Visit], outline: Outline) -> str:
-    """The tree as words. Not `ast.dump`, whose text changes between versions of Python."""
+def structure(visits: list[Visit], outline: Outline) -> tuple[str, list[float]]:
+    """The tree as words, and its numbers. Not `ast.dump`, which changes with Python's version."""
     ignored = {
         statement
         for statement in outline.strategy.body
         if [name for name, _ in assignments(statement)] in (["market"], ["ranges"])
     }
-    words = []
+    words, numbers = [], []
     skip_below = None
     for node, _, _, _, depth in visits:
         if skip_below is not None and depth > skip_below:
@@ -21,12 +21,13 @@ def structure(visits: list[Visit], outline: Outline) -> str:
         skip_below = depth
         if node in ignored or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
             continue
-        if number(node) is not None:
+        if (value := number(node)) is not None:
             words.append(f"{depth}#")
+            numbers.append(float(value))
             continue
         skip_below = None
         words.append(f"{depth}{type(node).__name__}{_detail(node)}")
-    return " ".join(words)
+    return " ".join(words), numbers
 
 
 def _detail(node: ast.AST) -> str:

@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
-from assay.sandbox.child import feeds, loading, loop, probes, wire
+from assay.sandbox.child import dissection, feeds, loading, loop, probes, wire
 from assay.sandbox.child.explanation import explain
-from assay.sandbox.child.inspection import Program, inspect
+from assay.sandbox.child.inspection import Program, inspect, locate
 from assay.sandbox.child.watchdog import Watchdog
 from assay.sandbox.frames import Kind
 
@@ -20,8 +20,10 @@ def work(fd: int, guard: Watchdog) -> None:
         request = json.loads(payload)
         if kind == Kind.PROBE:
             return wire.send_json(fd, Kind.PROBED, probes.is_stopped(*request))
-        if kind == Kind.INSPECT:
-            inspection = inspect(request)
+        if kind == Kind.DISSECT:
+            return wire.send_json(fd, Kind.DISSECTED, dissection.dissect(request))
+        if kind in (Kind.INSPECT, Kind.LOCATE):
+            inspection = inspect(request) if kind == Kind.INSPECT else locate(request)
             program = inspection.program
             wire.send_json(fd, Kind.INSPECTED, inspection.report())
             continue

@@ -17,6 +17,7 @@ def test_the_demo_funds_an_edge_and_demotes_it_once_it_has_ended():
         record = assay_json("show", entry["code_hash"], "--home", "demo")
         stages = [event["stage"] for event in record["events"] if event["stage"]]
         assert stages == ["scored", "paper", "ready", "live", "demoted"]
+        assert record["lineage"][0]["generation"]
         assert record["events"][-1]["time"] > "2024-03-31"  # Forward day 90
         assert (entry["vault"], entry["reason"]) == (record["vault"], record["post_mortem"])
         assert entry["labels"] == record["labels"] == LABELS

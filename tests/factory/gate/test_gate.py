@@ -5,13 +5,11 @@ import pytest
 
 from assay import sandbox
 from assay.factory import Refusal, market_data, pipeline, records
-from assay.factory.search.candidates import TEMPLATE, Candidate, from_templates
 from assay.registry.ledger.tables import OpeningRow, SplitRow
 from assay.sandbox import Bars
 from homes import FOLLOWER, MOMENTUM, SHORT_GATE, rows, run, submit
 from support import DAY, MONDAY, noise, source
 
-NO_SEATS = {"most_seats": 9, "on_trial": lambda: None}
 SEARCH_END_DAY, SEALED_FROM_DAY = 51, 58  # Of 100 days, under SHORT_GATE
 
 
@@ -33,7 +31,7 @@ def test_a_real_edge_passes_the_holdout_and_takes_a_seat(new_home):
     holdout = record["judgement"]["holdout"]
     assert holdout["p_value"] == max(holdout["p_values"].values()) <= holdout["alpha"] == 0.05
     assert record["seat"]["forward_only"] is False
-    assert [event["name"] for event in record["events"]] == ["score", "holdout", "seat"]
+    assert [event["name"] for event in record["events"]] == ["score", "holdout", "seat", "champion"]
 
 
 def test_an_edge_that_ends_before_the_sealed_span_fails_and_its_figures_stay_sealed(new_home):
@@ -108,16 +106,6 @@ def test_a_lineage_has_one_opening_and_a_stranger_has_its_own(new_home):
     stranger = submit(home, source("return bar.close > bar.open"))["judgement"]
     assert (stranger["pastes_opened"], stranger["pastes_passing_by_luck"]) == (2, 0.1)
     assert stranger["trials"] == 4
-
-
-def test_the_search_has_three_openings_for_unlike_finalists(new_home):
-    home = new_home(**ends_before_the_holdout())
-    twins = [Candidate(FOLLOWER + f"# {n}\n", TEMPLATE) for n in range(2)]
-    pipeline.campaign(home, "M", twins, **NO_SEATS)
-    assert len(rows(home, OpeningRow)) == 1
-    pipeline.campaign(home, "M", from_templates(36, 0), **NO_SEATS)
-    assert [opening.alpha for opening in rows(home, OpeningRow)] == [0.03, 0.01, 0.01]
-    assert records.status(home)["trials"] == 38
 
 
 def test_a_known_hash_returns_its_record_and_is_not_counted_again(new_home):

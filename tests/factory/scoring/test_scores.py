@@ -82,8 +82,8 @@ def test_the_sharpe_that_two_years_can_detect(alpha, sharpe):
 
 def test_the_best_of_many_by_luck_has_its_published_value():
     assert luck.expected_best(100, math.sqrt(0.5 / 250)) == pytest.approx(0.1132, abs=5e-5)
-    assert luck.luck_sharpe(1, [3.0], 2) == 0
-    assert luck.luck_sharpe(100, [-9, 9] * 50, 4) == luck.expected_best(100, 0.5)
+    assert luck.luck_sharpe(luck.Tally(1, 1, 0.0), 2) == 0
+    assert luck.luck_sharpe(luck.Tally(100, 100, 9.0), 4) == luck.expected_best(100, 0.5)
 
 
 def test_the_parts_of_a_result_add_up_and_holding_has_no_timing():

@@ -1,7 +1,4 @@
-from collections import Counter
-
 from assay import sandbox
-from assay.factory.search.candidates import from_templates
 from assay.factory.search.sampling import parameter_sets
 from support import source
 
@@ -13,9 +10,3 @@ def test_sets_keep_their_type_and_reach_both_ends_of_a_range():
         (n, int, float) for n in (1, 2, 3)
     }
     assert -2 <= min(one["x"] for one in sets) < -1.9 < 0.4 < max(one["x"] for one in sets) <= 0.5
-
-
-def test_candidates_come_evenly_from_every_family_and_follow_from_the_seed():
-    candidates = from_templates(30, seed=1)
-    assert sorted(Counter(one.family for one in candidates).values()) == [2] * 6 + [3] * 6
-    assert candidates == from_templates(30, seed=1) != from_templates(30, seed=2)

@@ -64,7 +64,9 @@ def upgrade() -> None:
         sa.Column("origin", sa.Text(), nullable=False),
         sa.Column("family", sa.Text(), nullable=True),
         sa.Column("structure", sa.Text(), nullable=True),
+        sa.Column("numbers", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("parameters", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("ranges", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("stage", sa.Text(), nullable=False),
         sa.Column("verdict", sa.Text(), nullable=True),
         sa.Column("waiting_for", sa.Text(), nullable=True),
@@ -74,6 +76,7 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_strategies_market"), "strategies", ["market"], unique=False)
     op.create_index(op.f("ix_strategies_stage"), "strategies", ["stage"], unique=False)
+    op.create_index(op.f("ix_strategies_structure"), "strategies", ["structure"], unique=False)
     op.create_table(
         "trials",
         sa.Column("market", sa.Text(), nullable=False),
@@ -82,6 +85,19 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["market"], ["markets.name"], name=op.f("fk_trials_market")),
         sa.PrimaryKeyConstraint("market", "key", name=op.f("pk_trials")),
     )
+    op.create_table(
+        "champions",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("market", sa.Text(), nullable=False),
+        sa.Column("code_hash", sa.Text(), nullable=False),
+        sa.Column("time", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["code_hash"], ["strategies.code_hash"], name=op.f("fk_champions_code_hash")
+        ),
+        sa.ForeignKeyConstraint(["market"], ["markets.name"], name=op.f("fk_champions_market")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_champions")),
+    )
+    op.create_index(op.f("ix_champions_market"), "champions", ["market"], unique=False)
     op.create_table(
         "events",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -97,6 +113,21 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_events")),
     )
     op.create_index(op.f("ix_events_code_hash"), "events", ["code_hash"], unique=False)
+    op.create_table(
+        "generations",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("market", sa.Text(), nullable=False),
+        sa.Column("split_id", sa.Integer(), nullable=False),
+        sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column("settings", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("evidence", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("time", sa.BigInteger(), nullable=False),
+        sa.Column("report", sa.JSON(none_as_null=True), nullable=True),
+        sa.ForeignKeyConstraint(["market"], ["markets.name"], name=op.f("fk_generations_market")),
+        sa.ForeignKeyConstraint(["split_id"], ["splits.id"], name=op.f("fk_generations_split_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_generations")),
+    )
+    op.create_index(op.f("ix_generations_market"), "generations", ["market"], unique=False)
     op.create_table(
         "intents",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -123,6 +154,28 @@ def upgrade() -> None:
     op.create_index(op.f("ix_intents_sender"), "intents", ["sender"], unique=False)
     op.create_index(op.f("ix_intents_status"), "intents", ["status"], unique=False)
     op.create_table(
+        "model_calls",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("market", sa.Text(), nullable=False),
+        sa.Column("time", sa.BigInteger(), nullable=False),
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("purpose", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("prompt", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("outcome", sa.Text(), nullable=False),
+        sa.Column("reply", sa.Text(), nullable=True),
+        sa.Column("input_tokens", sa.BigInteger(), nullable=True),
+        sa.Column("output_tokens", sa.BigInteger(), nullable=True),
+        sa.Column("cost_usd", sa.Double(), nullable=True),
+        sa.Column("code_hash", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["code_hash"], ["strategies.code_hash"], name=op.f("fk_model_calls_code_hash")
+        ),
+        sa.ForeignKeyConstraint(["market"], ["markets.name"], name=op.f("fk_model_calls_market")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_model_calls")),
+    )
+    op.create_index(op.f("ix_model_calls_code_hash"), "model_calls", ["code_hash"], unique=False)
+    op.create_index(op.f("ix_model_calls_market"), "model_calls", ["market"], unique=False)
+    op.create_table(
         "openings",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("split_id", sa.Integer(), nullable=False),
@@ -143,15 +196,19 @@ def upgrade() -> None:
         "scores",
         sa.Column("code_hash", sa.Text(), nullable=False),
         sa.Column("split_id", sa.Integer(), nullable=False),
-        sa.Column("decisions", sa.LargeBinary(), nullable=False),
+        sa.Column("sequence", sa.BigInteger(), nullable=False),
+        sa.Column("sketch", sa.BigInteger(), nullable=False),
+        sa.Column("profile", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("versions", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("judgement", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("decisions", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(
             ["code_hash"], ["strategies.code_hash"], name=op.f("fk_scores_code_hash")
         ),
         sa.ForeignKeyConstraint(["split_id"], ["splits.id"], name=op.f("fk_scores_split_id")),
         sa.PrimaryKeyConstraint("code_hash", "split_id", name=op.f("pk_scores")),
     )
+    op.create_index("ix_scores_in_order", "scores", ["split_id", "sequence"], unique=False)
     op.create_table(
         "seats",
         sa.Column("code_hash", sa.Text(), nullable=False),
@@ -180,6 +237,22 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("code_hash", name=op.f("pk_vaults")),
     )
     op.create_table(
+        "births",
+        sa.Column("code_hash", sa.Text(), nullable=False),
+        sa.Column("generation_id", sa.Integer(), nullable=True),
+        sa.Column("operator", sa.Text(), nullable=False),
+        sa.Column("parents", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("base", sa.Text(), nullable=True),
+        sa.Column("grafts", sa.JSON(none_as_null=True), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["code_hash"], ["strategies.code_hash"], name=op.f("fk_births_code_hash")
+        ),
+        sa.ForeignKeyConstraint(
+            ["generation_id"], ["generations.id"], name=op.f("fk_births_generation_id")
+        ),
+        sa.PrimaryKeyConstraint("code_hash", name=op.f("pk_births")),
+    )
+    op.create_table(
         "receipts",
         sa.Column("code_hash", sa.Text(), nullable=False),
         sa.Column("sequence", sa.BigInteger(), nullable=False),
@@ -201,4 +274,14 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("code_hash", "sequence", name=op.f("pk_receipts")),
     )
     op.create_index(op.f("ix_receipts_intent_id"), "receipts", ["intent_id"], unique=False)
+    op.create_table(
+        "rounds",
+        sa.Column("generation_id", sa.Integer(), nullable=False),
+        sa.Column("number", sa.BigInteger(), nullable=False),
+        sa.Column("summary", sa.JSON(none_as_null=True), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["generation_id"], ["generations.id"], name=op.f("fk_rounds_generation_id")
+        ),
+        sa.PrimaryKeyConstraint("generation_id", "number", name=op.f("pk_rounds")),
+    )
     op.execute("INSERT INTO clock (id) VALUES (1)")

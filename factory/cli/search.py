@@ -1,0 +1,182 @@
+"""The commands that search for strategies: evolve, forge and calls."""
+
+from enum import StrEnum
+from typing import Annotated, Any
+
+import typer
+
+from assay.factory.cli.frame import Answer, HomeOption, MarketOption, failure, folder
+
+# The search's own enumerations would load numpy for every --help.
+MethodName = StrEnum("MethodName", "evolution grid random")
+TaskName = StrEnum("TaskName", "mechanism change")
+
+CandidatesOption = Annotated[
+    int, typer.Option(min=1, max=1_000_000, metavar="N", help="New trials in a generation.")
+]
+SeedOption = Annotated[int, typer.Option(min=0, metavar="N", help="For the search's choices.")]
+WorkersOption = Annotated[
+    int | None, typer.Option(min=1, max=256, metavar="N", help="Runs at once. Default: by cores.")
+]
+SchedulerOption = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run the backtests on this Dask cluster.")
+]
+
+
+def evolve(
+    market: MarketOption,
+    candidates: CandidatesOption = 500,
+    seed: SeedOption = 0,
+    method: Annotated[
+        MethodName, typer.Option(help="The others learn nothing from results.")
+    ] = MethodName.evolution,
+    seats: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Stop the holdout at this many passes.")
+    ] = None,
+    workers: WorkersOption = None,
+    scheduler: SchedulerOption = None,
+    home: HomeOption = None,
+    as_json: bool = False,
+) -> Answer:
+    """Breed strategies from the templates, and test the fittest on the sealed bars."""
+    from assay.factory import pipeline
+    from assay.factory.cli import display
+    from assay.factory.gate.workers import Workers
+    from assay.factory.home import Home
+    from assay.factory.search.evolution import Method, Plan
+
+    plan = Plan(candidates, seed, Method(method), seats)
+    with (
+        Home.existing(folder(home), f"market {market}") as opened,
+        display.counting("Candidates", hidden=as_json) as progress,
+    ):
+        report = pipeline.evolve(opened, market, plan, Workers(workers, scheduler), progress)
+    return Answer(report, _show_generation)
+
+
+def forge(
+    market: MarketOption,
+    count: Annotated[int, typer.Option(min=1, metavar="N", help="Strategies to ask for.")] = 5,
+    idea: Annotated[str | None, typer.Option(metavar="TEXT", help="Your own, in words.")] = None,
+    ask: Annotated[TaskName | None, typer.Option(help="Default: each in turn.")] = None,
+    parent: Annotated[str | None, typer.Option(metavar="HASH", help="The one to change.")] = None,
+    base_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="An OpenAI-compatible server.")
+    ] = None,
+    model: Annotated[str | None, typer.Option(metavar="NAME", help="The model there.")] = None,
+    most_calls: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="The budget in requests.")
+    ] = None,
+    most_usd: Annotated[
+        float | None, typer.Option(min=1e-9, max=1e6, metavar="USD", help="The budget in money.")
+    ] = None,
+    home: HomeOption = None,
+    as_json: bool = False,
+) -> Answer:
+    """Have a language model write strategies. They meet the same gate as any other."""
+    from assay.factory import pipeline
+    from assay.factory.cli import display
+    from assay.factory.home import Home
+    from assay.factory.refusal import Refusal
+    from assay.factory.research.forging import Forge, Order
+    from assay.factory.research.model_client import ModelClient
+    from assay.factory.search.prompts import Task
+
+    implied = Task.IDEA if idea is not None else Task.CHANGE if parent is not None else None
+    order = Order(count, Task(ask) if ask else implied, idea, parent)
+    flags = {"base_url": base_url, "name": model, "most_calls": most_calls, "most_usd": most_usd}
+    with Home.existing(folder(home), f"market {market}") as opened:
+        given = {name: value for name, value in flags.items() if value is not None}
+        settings = opened.settings.model.model_copy(update=given)
+        if most_usd is not None and not (most_usd > 0 and settings.is_priced):
+            raise Refusal(
+                "no_prices",
+                "--most-usd needs a sum, and the model's prices. Set input_price and output_price, "
+                "in dollars for a million tokens, under [model] in the home's assay.toml.",
+            )
+        smith = Forge(opened, market, order, ModelClient(settings))
+        with display.counting("Strategies", hidden=as_json) as progress:
+            report = pipeline.forge(opened, smith, progress)
+    if report["ok"]:
+        return Answer(report, _show_forging)
+    if not as_json and report["sources"]:
+        _show_forging(report | {"stopped": None})
+    return failure(Refusal(**report["stopped"]), **report)
+
+
+def calls(home: HomeOption = None) -> Answer:
+    """List the requests made to language models. The JSON has each prompt and reply."""
+    from assay.factory import records
+    from assay.factory.home import Home
+
+    with Home(folder(home)) as opened:
+        return Answer(records.model_calls(opened), _show_calls)
+
+
+def _show_generation(report: dict[str, Any]) -> None:
+    from assay.factory.cli import display
+    from assay.factory.research import report_text
+
+    display.markdown(report_text.markdown(report, brief=True))
+    if report["repeated"]:
+        display.say(
+            "\nNo new trial: this generation was made before, and the evidence has not changed. "
+            "For another, give another --seed.",
+            "yellow",
+        )
+    display.verbatim(f"\nThe whole report: {report['report']}")
+
+
+def _show_forging(report: dict[str, Any]) -> None:
+    from assay.factory.cli import display
+
+    display.say(
+        display.labelled(f"{report['model']} on {report['market']}", report["labels"]), "bold"
+    )
+    cost = report["cost_usd"]
+    display.pairs(
+        {
+            "Funnel": ", ".join(f"{count:,} {step}" for step, count in report["funnel"].items()),
+            "Replies": ", ".join(f"{n:,} {name}" for name, n in report["outcomes"].items()) or None,
+            "Tokens": f"{report['input_tokens']:,} in, {report['output_tokens']:,} out",
+            "Cost": "unknown: no prices are set" if cost is None else f"${cost:.4f}",
+        }
+    )
+    if report["sources"]:
+        display.say()
+        display.table(
+            ["Code hash", "Problems", "Search Sharpe"],
+            (
+                [
+                    one["code_hash"][:10],
+                    ", ".join(one["problems"]) or None,
+                    display.fixed(one["search_sharpe"]),
+                ]
+                for one in report["sources"]
+            ),
+            text_columns=2,
+        )
+    for one in report["finalists"]:
+        display.say(f"\n{one['code_hash'][:10]}  {one['verdict'] or one['stage']}: {one['reason']}")
+    if report["stopped"]:
+        display.say(f"\nStopped early. {report['stopped']['message']}", "yellow")
+
+
+def _show_calls(entries: list[dict[str, Any]]) -> None:
+    from assay.factory.cli import display
+
+    if not entries:
+        display.say("There is none. Ask a model with: assay forge --market NAME")
+        return
+    display.table(
+        ["Time", "Market", "Model", "Outcome", "Source", "Tokens in", "Tokens out", "USD"],
+        (
+            [
+                *(one[key] for key in ("time", "market", "model", "outcome")),
+                *(one["code_hash"] and one["code_hash"][:10], one["input_tokens"]),
+                *(one["output_tokens"], display.fixed(one["cost_usd"], 4)),
+            ]
+            for one in entries
+        ),
+        text_columns=5,
+    )

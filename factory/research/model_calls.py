@@ -1,0 +1,105 @@
+"""Call a model within a budget, try again where that may help, and record every request."""
+
+from time import sleep
+from typing import Any
+
+from assay.factory.home import Home
+from assay.factory.research.model_client import ANSWERED, FREE, ModelClient, Outcome, Reply
+from assay.factory.search.prompts import Messages
+from assay.registry.ledger.tables import ModelCallRow
+
+# The outcome of a request whose process was killed before any reply.
+SENT = "sent"
+_LONGEST_WAIT_SECONDS = 300
+_TOKENS_AROUND_A_MESSAGE = 16
+
+
+class StopError(Exception):
+    """No more calls can be made. A budget that is spent is no `failure`."""
+
+    def __init__(self, code: str, message: str, *, failure: bool = True) -> None:
+        super().__init__(message)
+        self.code, self.failure = code, failure
+
+
+class Caller:
+    def __init__(self, home: Home, market: str, client: ModelClient) -> None:
+        self._home, self._market, self._client = home, market, client
+        self._settings = client.settings
+        self.rows: list[ModelCallRow] = []
+
+    @property
+    def spent_usd(self) -> float:
+        return sum(row.cost_usd or 0.0 for row in self.rows)
+
+    def call(self, messages: Messages, purpose: dict[str, Any]) -> ModelCallRow:
+        """The record of a request that the model answered, in whatever way."""
+        for tries in range(self._settings.retries + 1):
+            row, reply = self._request(messages, purpose)
+            if reply.outcome in ANSWERED:
+                return row
+            wait = min(2**tries / 2, 30) if reply.wait_seconds is None else reply.wait_seconds
+            if reply.outcome == Outcome.DENIED or wait > _LONGEST_WAIT_SECONDS:
+                break
+            if tries < self._settings.retries and len(self.rows) < self._settings.most_calls:
+                sleep(wait)
+        remedy = (
+            f"Check the base URL, the model's name and the key in {self._settings.key_variable}."
+            if reply.outcome in (Outcome.DENIED, Outcome.UNREACHABLE, Outcome.MALFORMED)
+            else f"Try again later{f', in {wait:,.0f} s' * (wait > _LONGEST_WAIT_SECONDS)}."
+        )
+        raise StopError(
+            f"model_{reply.outcome}",
+            f"The model at {self._client.host} gave no answer ({reply.text}). {remedy} All that it "
+            "gave before is on record.",
+        )
+
+    def _request(self, messages: Messages, purpose: dict[str, Any]) -> tuple[ModelCallRow, Reply]:
+        """Until the server says what it used, a request is charged the most that it could cost."""
+        settings = self._settings
+        # No tokenizer makes more tokens than there are bytes.
+        most_in = sum(len(one["content"].encode()) + _TOKENS_AROUND_A_MESSAGE for one in messages)
+        self._check_budget(worst := self._cost(most_in, settings.most_tokens))
+        row = ModelCallRow(
+            market=self._market,
+            time=self._home.now(),
+            model=self._client.name,
+            purpose=purpose,
+            prompt=messages,
+            outcome=SENT,
+            cost_usd=worst,
+        )
+        self._store(row)
+        self.rows.append(row)
+        reply = self._client.ask(messages)
+        row.outcome, row.reply = reply.outcome, reply.text
+        row.input_tokens, row.output_tokens = reply.input_tokens, reply.output_tokens
+        if reply.outcome in FREE:
+            row.cost_usd = self._cost(0, 0)
+        elif reply.input_tokens and reply.output_tokens is not None:
+            row.cost_usd = self._cost(reply.input_tokens, reply.output_tokens)
+        self._store(row)
+        return row, reply
+
+    def _check_budget(self, worst: float | None) -> None:
+        settings = self._settings
+        if len(self.rows) >= settings.most_calls:
+            message = (
+                f"The budget of {settings.most_calls:,} calls is spent. Raise it with --most-calls."
+            )
+            raise StopError("call_budget", message, failure=False)
+        if worst is not None and self.spent_usd + worst > settings.most_usd:
+            message = (
+                f"${self.spent_usd:.4f} of the budget of ${settings.most_usd:g} is spent, and the "
+                f"next call could cost ${worst:.4f}. Raise it with --most-usd."
+            )
+            raise StopError("money_budget", message, failure=False)
+
+    def _cost(self, input_tokens: int, output_tokens: int) -> float | None:
+        settings = self._settings
+        usd = (input_tokens * settings.input_price + output_tokens * settings.output_price) / 1e6
+        return usd if settings.is_priced else None
+
+    def _store(self, row: ModelCallRow) -> None:
+        with self._home.ledger.write() as db:
+            db.add(row)

@@ -1,0 +1,27 @@
+"""All that a candidate is run and screened on. It holds no sealed bar, so it may travel."""
+
+from dataclasses import dataclass
+
+from assay.factory.scoring import walk_forward
+from assay.factory.scoring.thresholds import Thresholds
+from assay.sandbox import Account, Bars, Costs, Decisions, trade
+
+
+@dataclass(frozen=True, eq=False)
+class SearchSpan:
+    """`bars` begin with the warm-up, and scoring begins at `start`."""
+
+    market: str
+    bars: Bars
+    start: int
+    costs: Costs
+    thresholds: Thresholds
+    # How much more history the market needs before its holdout may be opened.
+    missing_days: int
+
+    @property
+    def fold_edges(self) -> list[int]:
+        return walk_forward.fold_edges(self.start, len(self.bars), self.thresholds.folds)
+
+    def trade(self, decisions: Decisions, start: int, stop: int | None = None) -> Account:
+        return trade(decisions, self.bars, self.costs, start=start, stop=stop)

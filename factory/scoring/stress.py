@@ -1,0 +1,86 @@
+"""Replay stored targets in harsher markets. Each result is a simulation."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from assay.factory.scoring import figures
+from assay.factory.scoring.thresholds import Thresholds
+from assay.sandbox import Account, Bars, Costs, Decisions, trade
+from assay.sandbox.fills import DEFAULT_CASH, FLOOR
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """What multiplies the slippage, the fee, a mean gross gain, and the deviations from it."""
+
+    slippage: float = 1.0
+    fee: float = 1.0
+    edge: float = 1.0
+    deviation: float = 1.0
+
+
+@dataclass(frozen=True)
+class Stressed:
+    scenario: str
+    total_return: float
+    sharpe: float
+    max_drawdown: float
+
+
+def scenarios(thresholds: Thresholds) -> dict[str, Scenario]:
+    return {
+        "baseline": Scenario(),
+        "wide_spread": Scenario(slippage=thresholds.wide_spread_times),
+        "edge_decay": Scenario(slippage=3, edge=0.5, deviation=1.25),
+        "severe_liquidity": Scenario(slippage=10, fee=1.5, edge=0.75, deviation=1.5),
+    }
+
+
+def chamber(
+    decisions: Decisions,
+    bars: Bars,
+    costs: Costs,
+    thresholds: Thresholds,
+    *,
+    start: int,
+    cash: float = DEFAULT_CASH,
+) -> list[Stressed]:
+    gross = trade(decisions, bars, Costs(0, 0, 0), cash=cash, start=start)
+    results = []
+    for name, one in scenarios(thresholds).items():
+        net = trade(
+            decisions,
+            bars,
+            costs,
+            cash=cash,
+            start=start,
+            slippage_times=one.slippage,
+            fee_times=one.fee,
+        )
+        results.append(_stressed(name, one, gross, net))
+    return results
+
+
+def _stressed(name: str, scenario: Scenario, gross: Account, net: Account) -> Stressed:
+    if not len(net.bars):
+        return Stressed(name, 0.0, 0.0, 0.0)
+    mean = float(gross.returns.mean())
+    # A loss is never halved: stress must not flatter a strategy that had no edge to lose.
+    change = (scenario.edge - 1) * max(mean, 0.0) + (scenario.deviation - 1) * (
+        gross.returns - mean
+    )
+    with np.errstate(over="ignore"):
+        growth = np.minimum(np.cumprod(np.maximum(1 + net.returns + change, 0.0)), 1e300)
+    ruined = np.flatnonzero(growth <= FLOOR * (1 + 1e-9))
+    if len(ruined) or net.ruined_at is not None:
+        growth[min([*ruined[:1], len(growth) if net.ruined_at is None else net.ruined_at]) :] = (
+            FLOOR
+        )
+    returns = growth / np.concatenate(([1.0], growth[:-1])) - 1
+    return Stressed(
+        name,
+        float(growth[-1] - 1),
+        figures.sharpe(returns, net.bars.per_year),
+        float(figures.drawdowns(growth, 1.0).max()),
+    )

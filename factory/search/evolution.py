@@ -1,0 +1,132 @@
+"""Propose one round of candidates. The same population, seed and round give the same ones."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import lru_cache
+from itertools import cycle, islice
+
+import numpy as np
+
+from assay import sandbox
+from assay.factory.scoring.decay import Decay, Pair, measure
+from assay.factory.scoring.thresholds import Thresholds
+from assay.factory.search import parents, steering
+from assay.factory.search.candidates import Candidate
+from assay.factory.search.operators import SIGNALS, Operators
+from assay.factory.search.population import Member, Population
+from assay.factory.search.steering import Steering
+from assay.sandbox import Strategy
+from assay.strategies import template_sources
+
+ROUND_MOST = 96
+_ROUND_LEAST, _ROUNDS_AT_LEAST = 12, 5
+_ATTEMPTS = 8
+
+
+class Method(StrEnum):
+    """The last two learn nothing from results. They are what evolution is measured against."""
+
+    EVOLUTION = "evolution"
+    GRID = "grid"
+    RANDOM = "random"
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A generation's settings. `most_seats` stops the holdout once that many have passed."""
+
+    candidates: int
+    seed: int = 0
+    method: Method = Method.EVOLUTION
+    most_seats: int | None = None
+    templates: Mapping[str, str] = field(default_factory=template_sources)
+
+    def round_size(self, counted: int, *, is_first: bool) -> int:
+        """Small searches get small rounds, so that they too can learn. The first is double."""
+        usual = max(_ROUND_LEAST, self.candidates // _ROUNDS_AT_LEAST)
+        return min(usual * (1 + is_first), ROUND_MOST, self.candidates - counted)
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    """All that a proposal may depend on. None of it comes from a sealed bar."""
+
+    population: Population
+    forward_pairs: list[Pair]
+    champion: Member | None
+    source_of: Callable[[str], str]
+    thresholds: Thresholds
+
+    @property
+    def decay(self) -> Decay:
+        return measure([*self.population.decay_pairs(), *self.forward_pairs], self.thresholds)
+
+
+@dataclass(frozen=True)
+class Proposal:
+    candidates: list[Candidate]
+    pool: list[Member]
+    seeding: float
+
+
+def propose(plan: Plan, known: Knowledge, steer: Steering, number: int, size: int) -> Proposal:
+    population = known.population
+    generator = np.random.default_rng([plan.seed, number, len(population.members)])
+    operators = Operators(generator, population.by_parameters, known.source_of)
+    names = list(plan.templates)
+    order = [names[index] for index in generator.permutation(len(names))]
+    families = ((name, _template(plan.templates[name])) for name in cycle(order))
+    if plan.method == Method.RANDOM:
+        return Proposal([operators.at_random(*one) for one in islice(families, size)], [], 1.0)
+
+    evolving = plan.method == Method.EVOLUTION
+    pool = parents.pool(population, known.decay, known.champion) if evolving else []
+    seeding = steering.seeding(population) if evolving else 1.0
+    count = max(round(size * (1 - seeding)), bool(known.champion) and evolving)
+    lottery = parents.Lottery(pool, count, generator)
+    offspring = list(
+        _offspring(
+            operators, lottery, known.champion if evolving else None, steer, generator, count
+        )
+    )
+    challengers = (operators.challenger(*one) for one in islice(families, _ATTEMPTS * size))
+    wanted = islice(filter(None, challengers), size - len(offspring))
+    return Proposal([*offspring, *wanted], pool, seeding)
+
+
+@lru_cache(maxsize=256)
+def _template(source: str) -> Strategy:
+    return sandbox.check(source)
+
+
+def _offspring(
+    operators: Operators,
+    lottery: parents.Lottery,
+    champion: Member | None,
+    steer: Steering,
+    generator: np.random.Generator,
+    count: int,
+) -> Iterator[Candidate]:
+    """The champion has the first child of every round."""
+    for index in range(count):
+        for _ in range(_ATTEMPTS):
+            if (parent := champion if champion and index == 0 else lottery.draw()) is None:
+                return
+            used = [parent]
+            if generator.random() < steer.mutating:
+                child = operators.mutate(parent, steer.step)
+            elif (way := generator.random()) < 0.25 and (donor := _donor(lottery, parent)):
+                child, used = operators.cross(parent, donor), [parent, donor]
+            else:
+                reshape = operators.add_filter if way < 0.7 else operators.swap_exit
+                child = (operators.prune(parent) if way > 0.9 else None) or reshape(parent)
+            if child is not None:
+                for one in used:
+                    lottery.count(one)
+                yield child
+                break
+
+
+def _donor(lottery: parents.Lottery, parent: Member) -> Member | None:
+    return lottery.draw(lambda one: one.family != parent.family and one.family in SIGNALS)

@@ -1,0 +1,88 @@
+"""What to try next, by fixed rules. Only research actions exist, so no other can be named."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+from assay.factory.scoring.decay import Decay
+from assay.factory.search import sampling, steering
+from assay.factory.search.population import Member, Population
+
+# What research may not change. A report says so, and nothing in this package can reach any of it.
+NO_AUTHORITY_OVER = ("code", "deployment", "weights", "risk_limits", "execution", "capital")
+
+_EDGE_OF_RANGE, _NARROW = 0.02, 0.8
+
+
+class Action(StrEnum):
+    """In order of priority."""
+
+    GATHER_HISTORY = "gather_history"
+    AWAIT_FORWARD_EVIDENCE = "await_forward_evidence"
+    SIMPLIFY_FAMILY = "simplify_family"
+    REPAIR_SOURCES = "repair_sources"
+    REDUCE_TURNOVER = "reduce_turnover"
+    WIDEN_RANGE = "widen_range"
+    TRY_NEW_MECHANISM = "try_new_mechanism"
+
+
+@dataclass(frozen=True)
+class Improvement:
+    action: Action
+    subject: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Findings:
+    """`fragile` are finalists that lose under the severest stress."""
+
+    market: str
+    missing_days: int
+    openings_left: int
+    passed: int
+    fragile: list[str]
+    rejections: Mapping[str, int]
+
+
+def queue(population: Population, decay: Decay, found: Findings) -> list[Improvement]:
+    return list(_in_order(population, decay, found))
+
+
+def _in_order(population: Population, decay: Decay, found: Findings) -> Iterator[Improvement]:
+    market = found.market
+    if found.missing_days:
+        reason = f"No verdict is possible without {found.missing_days:,} more days of bars."
+        yield Improvement(Action.GATHER_HISTORY, market, reason)
+    elif not found.openings_left:
+        reason = "The holdout is spent. More search on these bars cannot be tested on them."
+        yield Improvement(Action.AWAIT_FORWARD_EVIDENCE, market, reason)
+    leading = dict.fromkeys(one.family for one in population.leaders)
+    for family in filter(decay.is_prone, leading):
+        kept = max(decay.families[family].median, 0)
+        reason = f"It leads on the earlier folds, and kept {kept:.0%} of that on the later ones."
+        yield Improvement(Action.SIMPLIFY_FAMILY, family, reason)
+    for code, count in sorted(found.rejections.items()):
+        yield Improvement(Action.REPAIR_SOURCES, code, f"{count:,} of the trials failed so.")
+    for code_hash in found.fragile:
+        reason = "It loses money under severe_liquidity. Look for a slower relative."
+        yield Improvement(Action.REDUCE_TURNOVER, code_hash[:10], reason)
+    for best in population.leaders[:1]:
+        yield from _ranges_that_bind(best)
+    if not found.passed:
+        reason = "No finalist showed an edge. Describe another cause of returns: assay forge --idea"
+        yield Improvement(Action.TRY_NEW_MECHANISM, market, reason)
+    elif steering.concentration(population) > _NARROW:
+        reason = "The fittest are nearly all of one family, so they would fail together."
+        yield Improvement(Action.TRY_NEW_MECHANISM, market, reason)
+
+
+def _ranges_that_bind(best: Member) -> Iterator[Improvement]:
+    for name, ends in best.strategy.ranges.items():
+        value = best.strategy.parameters[name]
+        at_an_end = abs(sampling.share_of(value, ends) - 0.5) > 0.5 - _EDGE_OF_RANGE
+        if best.profile.earlier > 0 and (at_an_end or value in ends):
+            reason = (
+                f"The fittest has {value:g}, at an end of its range ({ends[0]:g}, {ends[1]:g})."
+            )
+            yield Improvement(Action.WIDEN_RANGE, f"{best.family}.{name}", reason)
