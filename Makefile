@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .uv/bin/uv
 BIN := .venv/bin
 
-.PHONY: demo test lint install lock benchmark benchmark-demo fuzz
+.PHONY: demo test lint install lock benchmark benchmark-demo benchmark-search forge-real calibrate fuzz
 
 demo: install
 	$(BIN)/assay demo
@@ -26,6 +26,21 @@ fuzz: install
 
 benchmark-demo: install
 	$(BIN)/python benchmarks/demo_seeds.py
+
+benchmark-search: install
+	$(BIN)/python benchmarks/evolve_scale.py
+	$(BIN)/python benchmarks/evolution_or_random.py
+
+# The model's server needs PyTorch, so it gets an environment of its own.
+forge-real: install .model/bin/transformers
+	$(BIN)/python benchmarks/real_model.py .model/bin/transformers
+
+.model/bin/transformers:
+	$(PYTHON) -m venv .model
+	.model/bin/python -m pip install --quiet "torch==2.13.0" "transformers[serving]"
+
+calibrate: install
+	$(BIN)/assay calibrate --prices ../shared/data/prices/ETHUSDT-1h.csv.gz
 
 install: $(UV)
 	$(UV) sync --frozen --all-extras --all-groups

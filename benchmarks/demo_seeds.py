@@ -2,14 +2,10 @@
 
 import argparse
 import json
-import sys
 import tempfile
 from dataclasses import dataclass
-from pathlib import Path
 
-from measuring import watch
-
-ASSAY = Path(sys.executable).with_name("assay")
+from measuring import ASSAY, watch
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,18 @@
 
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
+from pathlib import Path
 
 import psutil
+
+ASSAY = Path(sys.executable).with_name("assay")
 
 
 def seconds(work: Callable[[], object]) -> float:

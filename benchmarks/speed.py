@@ -26,10 +26,9 @@ from assay.factory import Backtest, backtest, sweep
 from assay.factory.markets import price_files
 from assay.factory.markets.simulation import simulate
 from assay.sandbox.catalogue import PRICE_FIELDS
-from measuring import in_turns, seconds, watch
+from measuring import ASSAY, in_turns, seconds, watch
 from peers import BREAKOUT, COSTS, CROSS
 
-ASSAY = Path(sys.executable).with_name("assay")
 SAMPLE = Path(__file__).parents[2] / "shared" / "data" / "prices" / "ETHUSDT-1h.csv.gz"
 SMA_20_50 = CROSS.format(fast=20, slow=50)
 FLAGS = ["--fee-bps", "10", "--slippage-bps", "0", "--gas", "0", "--json"]

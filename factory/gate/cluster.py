@@ -79,7 +79,12 @@ class Cluster:
             except TimeoutError:
                 if not workers & self._present():
                     return None
-            except (distributed.KilledWorker, distributed.CancelledError, OSError) as error:
+            except (
+                distributed.KilledWorker,
+                distributed.CancelledError,
+                OSError,
+                JailError,
+            ) as error:
                 raise self._lost(error) from None
             else:
                 if trial is None:  # A worker came back at its old address, without the bars.
@@ -172,4 +177,9 @@ def _forget(key: str) -> None:
 
 
 def _attempt(key: str, candidate: Candidate) -> Trial | None:
-    return attempt(_spans[key], candidate) if key in _spans else None
+    try:
+        return attempt(_spans[key], candidate) if key in _spans else None
+    except Exception as error:
+        cause = repr(error)
+    # As plain text: Dask leaves a client waiting for ever on an error that it cannot send.
+    raise JailError(cause)

@@ -17,24 +17,30 @@ DASK = Path(sys.executable).with_name("dask")
 # Notes each span that arrives and each source that runs.
 WATCHED = """
 import os
-from assay.factory.gate import cluster
+from assay.factory.gate import attempts, cluster
+from assay.sandbox import self_test
 
 def note(word):
     with open(f"{os.getpid()}.log", "a") as log:
         print(word, file=log)
+
+self_test._SOURCES = {}  # The jail's own attempts are enough here, and quicker.
 
 class Spans(dict):
     def __setitem__(self, key, span):
         note("bars")
         super().__setitem__(key, span)
 
-attempt = cluster.attempt
-cluster._spans, cluster.attempt = Spans(), lambda *given: (note("source"), attempt(*given))[1]
+def noted(*given):
+    note("source")
+    return attempts.attempt(*given)
+
+cluster._spans, cluster.attempt = Spans(), noted
 """
 # A jail whose filter stops nothing, and which does not know it.
 LEAKY = """
 from assay.sandbox import self_test
-self_test._SOURCES, self_test._is_stopped = {}, lambda *_: False
+self_test._is_stopped = lambda *_: False
 """
 
 
@@ -46,7 +52,9 @@ def dask(tmp_path):
         def start(*words):
             command = [DASK, *words, "--host", "127.0.0.1", "--no-dashboard"]
             command += ["--dashboard-address", "127.0.0.1:0"]
-            process = stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
+            process = stack.enter_context(
+                subprocess.Popen(command, stderr=subprocess.STDOUT, stdout=log)
+            )
             stack.callback(process.kill)
             return process
 
@@ -59,6 +67,7 @@ def dask(tmp_path):
             return workers
 
         started, file = [], tmp_path / "scheduler.json"
+        log = stack.enter_context((tmp_path / "dask.txt").open("w"))
         scheduler = start("scheduler", "--port", "0", "--scheduler-file", file)
         while not (file.exists() and file.read_text().endswith("}")):
             assert scheduler.poll() is None
