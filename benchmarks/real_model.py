@@ -37,7 +37,7 @@ def main() -> None:
     (home / "assay.toml").write_text(SETTINGS)
 
     def assay(*words: object) -> None:
-        command = [ASSAY, *map(str, words), "--market", "M", "--home", home]
+        command = [*map(str, (ASSAY, *words, "--market", "M", "--home", home))]
         subprocess.run(command, check=True, env=os.environ | {"OPENAI_API_KEY": ""})
 
     assay("data", "simulate", "--edge", "momentum")

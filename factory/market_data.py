@@ -5,6 +5,7 @@ from typing import Any
 
 from assay.factory.home import Home, wall_clock
 from assay.factory.markets import simulation, store
+from assay.factory.markets.episodes import Episode
 from assay.factory.markets.prices import Prices
 from assay.factory.refusal import Refusal
 from assay.sandbox import Bars, Costs
@@ -25,6 +26,8 @@ class Simulation:
     volatility: float = 0.6
     edge: simulation.Edge | None = None
     edge_ends_day: int | None = None
+    regime: simulation.Regime = simulation.Regime.PLAIN
+    episodes: tuple[Episode, ...] = ()
 
     def __post_init__(self) -> None:
         days = self.days + self.forward_days
@@ -45,6 +48,8 @@ class Simulation:
             volatility=self.volatility,
             edge=self.edge,
             edge_days=None if self.edge_ends_day is None else self.days + self.edge_ends_day,
+            regime=self.regime,
+            spells=self.episodes,
         )
 
 

@@ -2,7 +2,13 @@
 
 from pathlib import Path
 
-__all__ = ["control_sources", "language_reference", "template_path", "template_sources"]
+__all__ = [
+    "control_sources",
+    "language_reference",
+    "template_path",
+    "template_sources",
+    "trap_sources",
+]
 
 _HERE = Path(__file__).parent
 
@@ -19,6 +25,11 @@ def template_path(family: str) -> Path:
 def control_sources() -> dict[str, str]:
     """Sources with no skill, which every measure of skill must put in their place."""
     return _sources("controls")
+
+
+def trap_sources() -> dict[str, str]:
+    """Rules that win small and lose big, with which the gate is calibrated."""
+    return _sources("traps")
 
 
 def language_reference() -> str:

@@ -1,6 +1,16 @@
 """The `assay` command. Each command imports what it needs when it runs, so that help is quick."""
 
-from assay.factory.cli import data, demo, doctor, homes, registry, search, sources, strategies
+from assay.factory.cli import (
+    calibrate,
+    data,
+    demo,
+    doctor,
+    homes,
+    registry,
+    search,
+    sources,
+    strategies,
+)
 from assay.factory.cli.frame import group, remember_home
 
 __all__ = ["app", "main"]
@@ -10,7 +20,7 @@ app = group(
     *(demo.demo, sources.check, sources.backtest, homes.init, homes.status, strategies.submit),
     *(search.evolve, search.forge, search.calls),
     *(strategies.paper, strategies.demote, homes.run, strategies.list_, strategies.show),
-    doctor.doctor,
+    *(calibrate.calibrate, doctor.doctor),
 )
 app.callback()(remember_home)
 app.add_typer(

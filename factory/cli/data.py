@@ -17,6 +17,10 @@ _Slippage = Annotated[float | None, typer.Option(help="Slippage, in basis points
 _Gas = Annotated[float | None, typer.Option(help="A flat sum for each fill. Default: 0.01.")]
 
 
+# The simulation's own enumeration would load numpy for every --help.
+RegimeName = StrEnum("RegimeName", "plain rising falling fat_tails clustered jumps")
+
+
 class EdgeKind(StrEnum):
     NONE = "none"
     MOMENTUM = "momentum"
@@ -62,6 +66,14 @@ def simulate(
     half_life: Annotated[float | None, typer.Option(help="Of the edge, in bars.")] = None,
     strength: Annotated[float | None, typer.Option(help="Default: that of Sharpe 3.")] = None,
     edge_ends_day: Annotated[int | None, typer.Option(min=0, help="A forward day.")] = None,
+    regime: Annotated[RegimeName, typer.Option(help="How it all moves.")] = RegimeName.plain,
+    episode: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="KIND[@DAY]",
+            help="trend, range, crash, volatility_burst, depeg_recovers or depeg_stays. Repeat it.",
+        ),
+    ] = None,
     fee_bps: _Fee = None,
     slippage_bps: _Slippage = None,
     gas: _Gas = None,
@@ -70,7 +82,9 @@ def simulate(
     """Make a SIMULATED hourly market whose truth is known."""
     from assay.factory import market_data
     from assay.factory.home import Home
-    from assay.factory.markets.simulation import SHARPE_3
+    from assay.factory.markets import episodes
+    from assay.factory.markets.simulation import SHARPE_3, Regime
+    from assay.sandbox.bars import DAY, iso
 
     given = {"fee_bps": fee_bps, "slippage_bps": slippage_bps, "gas": gas}
     costs, planted = market_data.settle_costs(market, given), SHARPE_3.get(edge)
@@ -84,13 +98,22 @@ def simulate(
             half_life_bars=planted.half_life_bars if half_life is None else half_life,
             strength=planted.strength if strength is None else strength,
         )
+    spells = episodes.place(episode or (), days, days + forward_days, seed)
     recipe = market_data.Simulation(
-        seed, days, forward_days, price, volatility, planted, edge_ends_day
+        seed, days, forward_days, price, volatility, planted, edge_ends_day, Regime(regime), spells
     )
     with Home(folder(home)) as opened:
         bars = market_data.simulate(opened, market, recipe, costs)
         labels = opened.labels(simulated=True)
-    more = {"added": len(bars), "hidden": forward_days * 24, "labels": labels}
+    placed = [
+        {
+            "kind": one.kind,
+            "start": iso(bars.time[0] + one.day * DAY),
+            "days": episodes.DAYS[one.kind],
+        }
+        for one in spells
+    ]
+    more = {"added": len(bars), "hidden": forward_days * 24, "labels": labels, "episodes": placed}
     return Answer(_described(market, bars, []) | more, _show)
 
 
@@ -137,5 +160,7 @@ def _show(value: dict[str, Any]) -> None:
             else None,
         }
     )
+    for one in value.get("episodes", ()):
+        display.say(f"  {one['kind']} for {one['days']} days from {one['start'][:10]}")
     for warning in value["warnings"]:
         display.say(f"Note: {warning}", "yellow")

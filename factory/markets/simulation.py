@@ -1,17 +1,39 @@
 """Hourly markets whose truth is known: a planted edge, which may end, or none."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import StrEnum
 from itertools import accumulate
 from typing import Literal
 
 import numpy as np
 
+from assay.factory.markets import episodes
+from assay.factory.markets.episodes import Episode
 from assay.factory.refusal import Refusal
 from assay.sandbox import Bars
 from assay.sandbox.bars import YEAR, Floats
 
 BAR_SECONDS = 3600
+_PER_YEAR = YEAR / BAR_SECONDS
+
+_DRIFT_SHARPE, _TAIL_DEGREES, _WIDEST_TAIL = 1.0, 3, 25
+_CLUSTER_HALF_LIFE_BARS, _CLUSTER_SPREAD = 168, 0.5
+_JUMPS_A_YEAR, _JUMP_SHARE_OF_VARIANCE = 12, 0.3
+
+Seed = int | tuple[int, ...]
+
+
+class Regime(StrEnum):
+    """How a whole market moves. In none of them does a past price foretell a direction."""
+
+    PLAIN = "plain"
+    RISING = "rising"
+    FALLING = "falling"
+    FAT_TAILS = "fat_tails"
+    CLUSTERED = "clustered"
+    JUMPS = "jumps"
 
 
 @dataclass(frozen=True)
@@ -30,6 +52,27 @@ class Edge:
                 f"A {self.kind} edge needs a positive half-life and a strength from 0 to {most}.",
             )
 
+    @property
+    def predictability(self) -> float:
+        """The deviation of the best forecast from past prices, by Kolmogorov's formula."""
+        keep, k = 0.5 ** (1 / self.half_life_bars), self.strength
+        turn = np.exp(1j * np.pi * (np.arange(2**14) + 0.5) / 2**14)
+        state = 1 / np.abs(1 - keep * turn) ** 2
+        if self.kind == "momentum":
+            spectrum = (1 + k**2 * (1 - keep**2) * state) / (1 + k**2)
+        else:
+            spectrum = 1 - k + k * np.abs(1 - turn) ** 2 * state
+        return math.sqrt(max(spectrum.mean() - math.exp(np.log(spectrum).mean()), 0.0))
+
+    def scaled(self, share: float) -> "Edge":
+        """Weakened until the best rule's Sharpe ratio before costs is that share of this one's."""
+        from scipy.optimize import brentq
+
+        def miss(strength: float) -> float:
+            return replace(self, strength=strength).predictability - share * self.predictability
+
+        return replace(self, strength=round(brentq(miss, 0, self.strength), 4))
+
 
 # Each gives the best long-or-flat rule an annual Sharpe ratio of about 3.
 SHARPE_3 = {"momentum": Edge("momentum", 24, 0.16), "reversion": Edge("reversion", 12, 0.60)}
@@ -37,25 +80,49 @@ SHARPE_3 = {"momentum": Edge("momentum", 24, 0.16), "reversion": Edge("reversion
 
 def simulate(
     *,
-    seed: int | tuple[int, ...],
+    seed: Seed,
     start: int,
     days: int,
     price: float,
     volatility: float,
     edge: Edge | None = None,
     edge_days: int | None = None,
+    regime: Regime = Regime.PLAIN,
+    spells: Sequence[Episode] = (),
 ) -> Bars:
     """Bars from `start`. Without an edge, or after `edge_days`, no price foretells another."""
     count = days * 24
-    # One stream for each purpose, so that a longer market begins with the bars of a shorter one.
-    noise, hidden, up, down, trading = np.random.default_rng(seed).spawn(5)
+    noise, hidden, *_, texture = _streams(seed)
     shocks = noise.standard_normal(count)
     if edge is not None:
         lasts = count if edge_days is None else min(count, edge_days * 24)
         shocks[:lasts] = _with_edge(edge, shocks[:lasts], hidden.standard_normal(lasts + 1))
+    usual = volatility / math.sqrt(_PER_YEAR)
+    sigma = usual * _volatility_times(regime, texture, count)
+    drift = {Regime.RISING: 1, Regime.FALLING: -1}.get(regime, 0) * _DRIFT_SHARPE * volatility
+    steps = sigma * shocks - sigma**2 / 2 + drift / _PER_YEAR
+    for episode in spells:
+        episodes.apply(episode, steps, sigma)
+    return from_steps(steps, sigma, seed=seed, start=start, price=price)
 
-    sigma = volatility / math.sqrt(YEAR / BAR_SECONDS)
-    steps = sigma * shocks - sigma**2 / 2
+
+def can_shuffle(real: Bars) -> bool:
+    return real.bar_seconds == BAR_SECONDS and len(real) >= 1000 and bool(np.diff(real.close).any())
+
+
+def shuffled(real: Bars, *, seed: Seed, start: int, days: int) -> Bars:
+    """A real market's log returns, drawn in any order and given random signs."""
+    returns, generator = np.diff(np.log(real.close)), _streams(seed)[0]
+    rounds = -(-days * 24 // len(returns))
+    drawn = np.concatenate([generator.permutation(returns) for _ in range(rounds)])[: days * 24]
+    steps = drawn * generator.choice((-1, 1), len(drawn))
+    sigma = np.full(len(steps), returns.std())
+    return from_steps(steps, sigma, seed=seed, start=start, price=float(real.close[0]))
+
+
+def from_steps(steps: Floats, sigma: Floats, *, seed: Seed, start: int, price: float) -> Bars:
+    """Bars with these log returns. `sigma` is each one's deviation, and sets its range."""
+    count, (up, down, trading) = len(steps), _streams(seed)[2:5]
     close = price * np.exp(np.cumsum(steps))
     opens = np.concatenate(([price], close[:-1]))
     # The extremes of a Brownian bridge from the open to the close.
@@ -64,17 +131,42 @@ def simulate(
     )
     high = np.maximum(opens * np.exp((steps + rise) / 2), np.maximum(opens, close))
     low = np.minimum(opens * np.exp((steps - fall) / 2), np.minimum(opens, close))
-    volume = 1000 * (0.5 + np.abs(shocks)) * trading.lognormal(0, 0.5, count)
-    return Bars(
-        start + BAR_SECONDS * np.arange(count), opens, high, low, close, volume, BAR_SECONDS
+    volume = 1000 * (0.5 + np.abs(steps / sigma + sigma / 2)) * trading.lognormal(0, 0.5, count)
+    time = start + BAR_SECONDS * np.arange(count)
+    return Bars(time, opens, high, low, close, volume, BAR_SECONDS)
+
+
+def _streams(seed: Seed) -> list[np.random.Generator]:
+    """One for each purpose, so that a longer market begins with the bars of a shorter one."""
+    return np.random.default_rng(seed).spawn(6)
+
+
+def _volatility_times(regime: Regime, generator: np.random.Generator, count: int) -> Floats:
+    """What multiplies each bar's deviation. Its mean square is about 1."""
+    if regime == Regime.FAT_TAILS:  # A normal over the root of a chi-squared is Student's t.
+        times = np.sqrt((_TAIL_DEGREES - 2) / generator.chisquare(_TAIL_DEGREES, count))
+        return np.minimum(times, _WIDEST_TAIL)
+    if regime == Regime.CLUSTERED:
+        state = _fading(generator.standard_normal(count), _CLUSTER_HALF_LIFE_BARS)
+        return np.exp(_CLUSTER_SPREAD * state - _CLUSTER_SPREAD**2)
+    if regime == Regime.JUMPS:
+        chance, share = _JUMPS_A_YEAR / _PER_YEAR, _JUMP_SHARE_OF_VARIANCE
+        return np.sqrt(1 - share + (generator.random(count) < chance) * share / chance)
+    return np.ones(count)
+
+
+def _fading(innovations: Floats, half_life_bars: float) -> Floats:
+    """A state with unit variance from its first value on."""
+    keep = 0.5 ** (1 / half_life_bars)
+    fresh = math.sqrt(1 - keep**2)
+    return np.array(
+        list(accumulate(innovations.tolist(), lambda old, new: keep * old + fresh * new))
     )
 
 
 def _with_edge(edge: Edge, shocks: Floats, innovations: Floats) -> Floats:
-    keep, k = 0.5 ** (1 / edge.half_life_bars), edge.strength
-    fresh = math.sqrt(1 - keep**2)
-    # Unit variance from the first value on.
-    state = np.array(list(accumulate(innovations, lambda old, new: keep * old + fresh * new)))
+    state, k = _fading(innovations, edge.half_life_bars), edge.strength
     if edge.kind == "momentum":
         return np.asarray((shocks + k * state[1:]) / math.sqrt(1 + k**2))
+    fresh = math.sqrt(1 - (0.5 ** (1 / edge.half_life_bars)) ** 2)
     return math.sqrt(1 - k) * shocks + math.sqrt(k) * np.diff(state) / fresh

@@ -9,8 +9,8 @@ import numpy as np
 
 from assay.factory.scoring import significance
 from assay.factory.scoring.figures import NO_DEVIATION
-from assay.sandbox import Account
-from assay.sandbox.bars import WEEK, Floats, Integers, calendar_weeks, week_start
+from assay.sandbox import Account, Bars
+from assay.sandbox.bars import WEEK, Floats, calendar_weeks, week_start
 
 LEAST_WEEKS = 8
 CONFIDENCE, _POWER = 0.95, 0.8
@@ -36,11 +36,15 @@ class Advantage:
 
 def weekly(account: Account) -> dict[int, float]:
     """The log return of each calendar week that the account covers from end to end."""
-    if not len(account.bars):
+    return weekly_sums(np.log1p(account.returns), account.bars)
+
+
+def weekly_sums(per_bar: Floats, bars: Bars) -> dict[int, float]:
+    if not len(bars):
         return {}
-    weeks, first = np.unique(calendar_weeks(account.bars.time), return_index=True)
-    sums = np.add.reduceat(np.log1p(account.returns), first)
-    whole = _is_whole(weeks, int(account.bars.time[0]), account.bars.end)
+    weeks, first = np.unique(calendar_weeks(bars.time), return_index=True)
+    whole = (week_start(weeks) >= bars.time[0]) & (week_start(weeks) + WEEK <= bars.end)
+    sums = np.add.reduceat(per_bar, first)
     return dict(zip(weeks[whole].tolist(), sums[whole].tolist(), strict=True))
 
 
@@ -71,7 +75,3 @@ def interval(x: Floats, resamples: int) -> tuple[float, float]:
     ends = mean - np.quantile(t, [1 - tail, tail]) * deviation / math.sqrt(len(x))
     low, high = np.clip(ends, x.min(), x.max()).tolist()
     return low, high
-
-
-def _is_whole(weeks: Integers, start: int, end: int) -> "np.typing.NDArray[np.bool_]":
-    return (week_start(weeks) >= start) & (week_start(weeks) + WEEK <= end)

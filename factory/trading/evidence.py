@@ -8,6 +8,7 @@ from assay.factory.gate.arena import Arena
 from assay.factory.gate.judgement import Judgement, Verdict
 from assay.factory.home import Home
 from assay.factory.scoring.expectation import Expectation, expect
+from assay.factory.scoring.forecast import Forecast, predict
 from assay.factory.scoring.spans import Spans
 from assay.factory.scoring.thresholds import Thresholds
 from assay.registry.ledger import Transaction, queries
@@ -33,6 +34,7 @@ class Evidence:
     trials: int
     judgement: Judgement
     expectation: Expectation
+    forecast: Forecast | None
     versions: dict[str, str]
 
     def to_text(self) -> str:
@@ -72,6 +74,7 @@ def gather(
         trials=queries.trial_count(db, arena.market.name),
         judgement=judgement,
         expectation=expect(history, holdout, home.settings.wallets.term_days),
+        forecast=predict(holdout or history),  # The search span flatters what was chosen on it.
         versions=score.versions,
     )
     return evidence, decisions

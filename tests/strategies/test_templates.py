@@ -15,10 +15,10 @@ def held(text, bars, **parameters):
     return sandbox.run(text, bars, parameters).decisions.series()
 
 
-def test_twelve_families_trade_and_no_two_hold_alike():
+def test_the_families_trade_and_no_two_hold_alike():
     bars = noise(days=200)
     positions = {family: held(text, bars) for family, text in TEMPLATES.items()}
-    assert len(positions) == 12
+    assert len(positions) == 13
     assert min(np.count_nonzero(np.diff(series)) for series in positions.values()) >= 10
     assert max(correlation(*pair) for pair in combinations(positions.values(), 2)) < 0.8
 

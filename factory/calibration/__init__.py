@@ -1,0 +1,1 @@
+"""Measure the gate's error rates, by whole campaigns on markets whose truth is known."""
