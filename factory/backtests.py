@@ -32,7 +32,7 @@ PriceInput = str | os.PathLike[str] | pd.DataFrame
 
 
 @dataclass(frozen=True, eq=False)
-class _Setting:
+class Setting:
     """All that a backtest takes beside its source. Bars before `first` only warm it up."""
 
     bars: Bars
@@ -58,7 +58,7 @@ class Backtest(Figures):
     warnings: list[str] = field(repr=False)
     printed: str = field(repr=False)
     _run: Run = field(repr=False)
-    _setting: _Setting = field(repr=False)
+    _setting: Setting = field(repr=False)
     # A sweep keeps none: thousands of equity curves are large, and quick to work out again.
     _kept: Account | None = field(repr=False)
     _fit: fitting.Fit | None = field(repr=False, default=None)
@@ -140,11 +140,11 @@ def backtest(
     The options are cash, fee_bps, slippage_bps, gas, allow_short, start, end, interval and folds.
     Raises SourceError if the source is refused or fails, and Refusal for any other bad input.
     """
-    text, setting = _text(source), _settle(prices, **options)
-    run = sandbox.run(text, setting.bars, parameters, allow_short=setting.allow_short)
-    result = _result(run, setting, keep_account=True)
+    text, setting = _text(source), settle(prices, **options)
+    result = on_setting(text, setting, parameters)
     if not fit:
         return result
+    run = result._run
     fitted = fitting.fit(
         run.strategy,
         setting.bars,
@@ -165,7 +165,7 @@ def sweep(
     **options: Any,
 ) -> list[Backtest | FailedBacktest]:
     """A backtest for each set of parameters, in order. It takes the options of `backtest`."""
-    text, setting, wanted = _text(source), _settle(prices, **options), list(sets)
+    text, setting, wanted = _text(source), settle(prices, **options), list(sets)
 
     def run_share(share: list[Mapping[str, float]]) -> list[Backtest | FailedBacktest]:
         runs = sandbox.run_sets(text, setting.bars, share, allow_short=setting.allow_short)
@@ -182,11 +182,23 @@ def sweep(
         return [result for share in pool.map(run_share, shares) for result in share]
 
 
+def on_setting(
+    source: str | os.PathLike[str], setting: Setting, parameters: Mapping[str, float] | None = None
+) -> Backtest:
+    run = sandbox.run(_text(source), setting.bars, parameters, allow_short=setting.allow_short)
+    return _result(run, setting, keep_account=True)
+
+
+def parts(result: Backtest) -> tuple[Run, Setting, Account]:
+    """What a result was made from. Reports need it, and it is no part of the public surface."""
+    return result._run, result._setting, result._account
+
+
 def _text(source: str | os.PathLike[str]) -> str:
     return source if isinstance(source, str) else read_source(Path(source))
 
 
-def _settle(
+def settle(
     prices: PriceInput,
     *,
     cash: float = DEFAULT_CASH,
@@ -198,7 +210,7 @@ def _settle(
     end: str | date | None = None,
     interval: str | None = None,
     folds: int = Thresholds.folds,
-) -> _Setting:
+) -> Setting:
     if not 0 < cash < 1e18:
         raise Refusal("bad_option", f"cash must be a positive number, not {cash}.")
     if not isinstance(folds, int | np.integer) or folds < 1:
@@ -222,15 +234,15 @@ def _settle(
             f"{iso(whole.time[-1])}: choose dates within them.",
         )
     thresholds = Thresholds(folds=folds)
-    return _Setting(whole[:stop], first, read.warnings, costs, cash, allow_short, thresholds)
+    return Setting(whole[:stop], first, read.warnings, costs, cash, allow_short, thresholds)
 
 
-def _trade(run: Run, setting: _Setting) -> Account:
+def _trade(run: Run, setting: Setting) -> Account:
     start = max(setting.first, run.decisions.first_bar + 1)
     return sandbox.trade(run.decisions, setting.bars, setting.costs, cash=setting.cash, start=start)
 
 
-def _result(run: Run, setting: _Setting, *, keep_account: bool = False) -> Backtest:
+def _result(run: Run, setting: Setting, *, keep_account: bool = False) -> Backtest:
     warnings = list(setting.warnings)
     if not setting.allow_short and (shorts := int((run.decisions.targets < 0).sum())):
         run = replace(run, decisions=run.decisions.long_only())

@@ -5,14 +5,18 @@ from typing import Any
 
 from sqlalchemy import func, select
 
+from assay.factory import unsealed, verdict_text
+from assay.factory.gate import trials
 from assay.factory.gate.judgement import Judgement
 from assay.factory.home import Home
 from assay.factory.markets import store
 from assay.factory.research import report
+from assay.factory.scoring import deflation, forecast, stress
 from assay.factory.trading import champion, paper
 from assay.factory.trading.evidence import Evidence
 from assay.registry.ledger import Stage, Transaction, queries
 from assay.registry.ledger import tables as t
+from assay.sandbox import Account
 from assay.sandbox import code_hash as keccak_of
 from assay.sandbox.bars import interval_name, iso
 
@@ -47,6 +51,10 @@ def strategy(home: Home, typed_hash: str) -> Record:
             record |= _seat(home, db, seat)
         if (vault := db.get(t.VaultRow, code_hash)) is not None:
             record |= _vault(db, vault)
+        if row.stage != Stage.REJECTED:
+            record |= _weighed(home, db, row) | {
+                "in_words": asdict(verdict_text.of_strategy(record))
+            }
         return record
 
 
@@ -59,23 +67,29 @@ def status(home: Home) -> Record:
     with home.ledger.read() as db:
         by_stage = select(t.StrategyRow.stage, func.count()).group_by(t.StrategyRow.stage)
         counts = dict(db.execute(by_stage).all())
-        seats, vaults, trials = (
+        seats, vaults, tried = (
             db.scalar(select(func.count()).select_from(table)) or 0
             for table in (t.SeatRow, t.VaultRow, t.TrialRow)
         )
         known = [_market(home, db, name) for name in store.names(db)]
         registry = db.get(t.ContractRow, t.REGISTRY)
         simulated = any(market["simulated"] for market in known)
+        scored = forecast.pooled(
+            forecast.score(seat.evidence.forecast, seat.record.account)
+            for market in known
+            for seat in champion.seats(home, db, market["market"])
+        )
         return {
             "home": str(home.folder.resolve()),
             "clock": "replay" if home.is_replay else "live",
             "now": iso(home.now(db)),
             "labels": home.labels(simulated=simulated) + home.vault_labels(vaults > 0),
             "markets": known,
-            "trials": trials,
+            "trials": tried,
             "stages": {stage.value: counts.get(stage, 0) for stage in Stage},
             "seats_ever": seats,
             "false_wallets_bound": seats / home.settings.gate.ready_e_value,
+            "forecasts": scored and asdict(scored),
             "chain_id": registry and registry.chain_id,
             "registry": registry and registry.address,
         }
@@ -130,6 +144,27 @@ def _judgement(db: Transaction, code_hash: str) -> Record:
     return Judgement.from_json(queries.latest_score(db, code_hash).judgement).to_json()
 
 
+def _weighed(home: Home, db: Transaction, row: t.StrategyRow) -> Record:
+    """Worked out afresh from its decisions on the search span, against today's trials."""
+    stored = unsealed.load(home, db, row)
+    span, searched = stored.arena.search, stored.accounts[unsealed.SEARCH]
+    stressed = stress.chamber(
+        stored.decisions, span.bars, span.costs, span.thresholds, start=span.scored_from
+    )
+    return {
+        "stress": [asdict(one) for one in stressed],
+        "deflated_sharpe": deflation.of_account(searched, trials.tally(db, row.market)),
+    }
+
+
+def _forecast(predicted: forecast.Forecast | None, forward: Account) -> Record | None:
+    if predicted is None:
+        return None
+    scored, (low, high) = forecast.score(predicted, forward), predicted.interval
+    shown = {"weeks": predicted.weeks, "low": low, "median": predicted.median, "high": high}
+    return shown | {"score": scored and asdict(scored)}
+
+
 def _model_calls(db: Transaction, code_hash: str) -> list[Record]:
     calls = select(t.ModelCallRow).filter_by(code_hash=code_hash).order_by(t.ModelCallRow.id)
     return [model_call(one) for one in db.scalars(calls)]
@@ -158,6 +193,7 @@ def _seat(home: Home, db: Transaction, seat: t.SeatRow) -> Record:
     forward = {name: now.pop(name) for name in ("bars", "fills", "equity", "e_value")}
     return {
         "forward": forward,
+        "forecast": _forecast(evidence.forecast, record.account),
         "warnings": _warnings(evidence),
         "seat": {
             "forward_only": evidence.forward_only,

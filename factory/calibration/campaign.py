@@ -1,6 +1,5 @@
 """One campaign: a throwaway home, the product's own search and holdout, and the years after."""
 
-import math
 import tempfile
 import zlib
 from dataclasses import dataclass, field, replace
@@ -135,10 +134,8 @@ class _Truth:
 
 
 def _deflated(db: Transaction, arena: Arena, best: Member) -> float:
-    span, counted = arena.search, trials.tally(db, _MARKET)
-    account = span.trade(arena.searched(db, best.code_hash), span.fold_edges[0])
-    spread = counted.spread / math.sqrt(account.bars.per_year)
-    return deflation.deflated(deflation.Moments.of(account.returns), counted.trials, spread)
+    account = arena.search.trade(arena.searched(db, best.code_hash), arena.search.scored_from)
+    return deflation.of_account(account, trials.tally(db, _MARKET))
 
 
 def _fate(market: _Truth, member: Member, frozen: Evidence) -> SeatFate:

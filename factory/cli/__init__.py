@@ -1,6 +1,8 @@
 """The `assay` command. Each command imports what it needs when it runs, so that help is quick."""
 
 from assay.factory.cli import (
+    analysis,
+    baseline,
     calibrate,
     data,
     demo,
@@ -20,7 +22,7 @@ app = group(
     *(demo.demo, sources.check, sources.backtest, homes.init, homes.status, strategies.submit),
     *(search.evolve, search.forge, search.calls),
     *(strategies.paper, strategies.demote, homes.run, strategies.list_, strategies.show),
-    *(calibrate.calibrate, doctor.doctor),
+    *(analysis.metrics, analysis.compare, analysis.decay, calibrate.calibrate, doctor.doctor),
 )
 app.callback()(remember_home)
 app.add_typer(
@@ -30,6 +32,12 @@ app.add_typer(
 app.add_typer(
     group("Read the registry from the chain alone.", registry.list_, registry.show),
     name="registry",
+)
+app.add_typer(
+    group(
+        "Hold sources to their own best results.", baseline.update, baseline.check, baseline.show
+    ),
+    name="baseline",
 )
 
 

@@ -5,9 +5,10 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
-from assay.factory.backtests import Backtest
+from assay.factory import verdict_text
+from assay.factory.backtests import Backtest, parts
 from assay.factory.cli import display
-from assay.factory.refusal import Refusal
+from assay.factory.scoring import timing
 from assay.factory.scoring.figures import Figures, figures
 from assay.sandbox.limits import PRINTED_CHARS_KEPT
 from assay.sandbox.modes import versions
@@ -42,19 +43,11 @@ def as_json(result: Backtest) -> dict[str, Any]:
             "parameters": fitted.parameters,
             "source": fitted.source,
         },
+        "in_words": asdict(verdict_text.of_backtest(result, timing.shifted(parts(result)[2]))),
         "warnings": result.warnings,
         "printed": result.printed,
         "versions": versions(),
     }
-
-
-def check_destination(path: Path, *inputs: Path) -> None:
-    if any(path.resolve() == one.resolve() for one in inputs):
-        raise Refusal("bad_option", f"--trades would overwrite {path}. Name another file.")
-    if path.is_dir() or not path.parent.is_dir():
-        raise Refusal(
-            "bad_option", f"--trades cannot write {path}. Name a file in an existing folder."
-        )
 
 
 def write_fills(fills: list[dict[str, Any]], path: Path) -> None:
@@ -89,11 +82,7 @@ def show(value: dict[str, Any]) -> None:
     _show_folds(value)
     for warning in value["warnings"]:
         display.say(f"\nNote: {warning}", "yellow")
-    display.say(
-        "\nA backtest cannot tell skill from luck: it does not know how much else was tried. "
-        "`assay submit` counts the trials and tests on sealed bars.",
-        "dim",
-    )
+    display.in_words(value["in_words"], "bold")
 
 
 def _show_folds(value: dict[str, Any]) -> None:

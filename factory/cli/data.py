@@ -12,9 +12,11 @@ from assay.factory.cli.frame import Answer, HomeOption, MarketOption, folder
 if TYPE_CHECKING:
     from assay.sandbox import Bars
 
-_Fee = Annotated[float | None, typer.Option(help="Fee, in basis points. Default: 5.")]
-_Slippage = Annotated[float | None, typer.Option(help="Slippage, in basis points. Default: 2.")]
-_Gas = Annotated[float | None, typer.Option(help="A flat sum for each fill. Default: 0.01.")]
+FeeOption = Annotated[float | None, typer.Option(help="Fee, in basis points. Default: 5.")]
+SlippageOption = Annotated[
+    float | None, typer.Option(help="Slippage, in basis points. Default: 2.")
+]
+GasOption = Annotated[float | None, typer.Option(help="A flat sum for each fill. Default: 0.01.")]
 
 
 # The simulation's own enumeration would load numpy for every --help.
@@ -30,9 +32,9 @@ class EdgeKind(StrEnum):
 def import_(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="Bars, as CSV or gzipped CSV.")],
     market: MarketOption,
-    fee_bps: _Fee = None,
-    slippage_bps: _Slippage = None,
-    gas: _Gas = None,
+    fee_bps: FeeOption = None,
+    slippage_bps: SlippageOption = None,
+    gas: GasOption = None,
     home: HomeOption = None,
 ) -> Answer:
     """Import bars as a new market, or add them to one."""
@@ -74,9 +76,9 @@ def simulate(
             help="trend, range, crash, volatility_burst, depeg_recovers or depeg_stays. Repeat it.",
         ),
     ] = None,
-    fee_bps: _Fee = None,
-    slippage_bps: _Slippage = None,
-    gas: _Gas = None,
+    fee_bps: FeeOption = None,
+    slippage_bps: SlippageOption = None,
+    gas: GasOption = None,
     home: HomeOption = None,
 ) -> Answer:
     """Make a SIMULATED hourly market whose truth is known."""

@@ -87,6 +87,12 @@ def folds(entries: Sequence[Mapping[str, Any]]) -> None:
     )
 
 
+def in_words(words: Mapping[str, str], style: str) -> None:
+    say(f"\n{words['headline']}", style)
+    say(words["sentence"])
+    say(f"What would change it: {words['would_change']}")
+
+
 def assignments(parameters: Mapping[str, float]) -> str:
     return " ".join(f"{name}={value}" for name, value in parameters.items())
 

@@ -19,6 +19,9 @@ HomeOption = Annotated[
 MarketOption = Annotated[str, typer.Option("--market", metavar="NAME", help="The market's name.")]
 HashArgument = Annotated[str, typer.Argument(metavar="HASH", help="A code hash, or its start.")]
 SourceArgument = Annotated[Path, typer.Argument(metavar="FILE", help="A strategy's source.")]
+HtmlOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Write the report as a page.")
+]
 _JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON value and nothing else.")]
 
 

@@ -126,6 +126,7 @@ def _show_status(value: dict[str, Any]) -> None:
             "Trials": f"{value['trials']:,}",
             "Stages": ", ".join(f"{count:,} {stage}" for stage, count in value["stages"].items()),
             "Seats ever": f"{value['seats_ever']}; luck alone should fund at most {bound:.2f}",
+            "90% forecasts held": views.forecast_score(value["forecasts"]),
             "Registry": value["registry"] and f"{value['registry']} on chain {value['chain_id']}",
         }
     )

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from assay.factory.cli.frame import Answer, SourceArgument
+from assay.factory.cli.frame import Answer, HtmlOption, SourceArgument
 
 
 def check(
@@ -65,15 +65,15 @@ def backtest(
     trades: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the fills as CSV.")
     ] = None,
+    html: HtmlOption = None,
 ) -> Answer:
     """Backtest a source on a price file. This needs no home, and records nothing."""
     parameters = dict(map(_assignment, assignments or ()))
 
     from assay.factory import backtests
-    from assay.factory.cli import backtest_report
+    from assay.factory.cli import backtest_report, destinations
 
-    if trades is not None:
-        backtest_report.check_destination(trades, file, prices)
+    destinations.check({"--trades": trades, "--html": html}, file, prices)
     result = backtests.backtest(
         file,
         prices,
@@ -92,6 +92,11 @@ def backtest(
     value = backtest_report.as_json(result)
     if trades is not None:
         backtest_report.write_fills(value["fills"], trades)
+    if html is not None:
+        from assay.factory.reports import page, subjects
+
+        subject = subjects.of_backtest(result, f"{file.name} on {prices.name}")
+        html.write_text(page.render(subject), "utf-8", "replace")
     return Answer(value, backtest_report.show)
 
 

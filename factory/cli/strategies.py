@@ -10,6 +10,7 @@ from assay.factory.cli.frame import (
     Answer,
     HashArgument,
     HomeOption,
+    HtmlOption,
     MarketOption,
     SourceArgument,
     failure,
@@ -89,15 +90,22 @@ def show(
     source: Annotated[
         bool, typer.Option("--source", help="Print only the bytes that were hashed.")
     ] = False,
+    html: HtmlOption = None,
     home: HomeOption = None,
 ) -> Answer:
     """Show a strategy's verdict, record and source."""
     from assay.factory import records
-    from assay.factory.cli import views
+    from assay.factory.cli import destinations, views
     from assay.factory.home import Home
 
     with Home.existing(folder(home), f"strategy {code_hash}") as opened:
         record = records.strategy(opened, code_hash)
+        if html is not None:
+            from assay.factory.reports import page, subjects
+
+            own = (one for one in opened.folder.rglob("*") if one.suffix != ".html")
+            destinations.check({"--html": html}, *own)
+            html.write_text(page.render(subjects.of_strategy(opened, record)), "utf-8")
     return Answer(record, _write_source if source else views.strategy_in_full)
 
 

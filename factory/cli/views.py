@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+from assay.factory import verdict_text
 from assay.factory.cli import display
 from assay.factory.records import Record
 from assay.factory.scoring.forward import e_text
@@ -80,24 +81,50 @@ def strategy(record: Record) -> None:
     for problem in record["problems"]:
         display.say(f"  {Problem(**problem)}")
     if record["judgement"]:
-        _judgement(record["judgement"])
+        display.in_words(record["in_words"], _VERDICT_STYLES[verdict_text.tone(record)])
+        _judgement(record["judgement"], record["deflated_sharpe"])
     if "seat" in record:
         _seat(record)
     if record["post_mortem"]:
         display.say("\n" + record["post_mortem"])
     for warning in record["warnings"]:
         display.say(f"\nNote: {warning}", "yellow")
-    if record["stage"] == "scored" and not record["waiting_for"]:
-        display.say(f"\nTo test it on future prices: assay paper {record['code_hash'][:10]}", "dim")
 
 
 def strategy_in_full(record: Record) -> None:
     strategy(record)
+    if record["judgement"]:
+        display.heading("Stress, on the search span (a simulation)")
+        display.table(
+            ["Scenario", "Changes", "Return", "Sharpe", "Drawdown"],
+            (
+                [
+                    one["scenario"],
+                    one["changes"],
+                    f"{one['total_return']:+,.1%}",
+                    f"{one['sharpe']:.2f}",
+                    f"{one['max_drawdown']:.1%}",
+                ]
+                for one in record["stress"]
+            ),
+            text_columns=2,
+        )
     display.heading("Timeline")
     for entry in record["events"]:
         event(entry)
     display.heading("Source")
     display.verbatim(record["source"])
+
+
+def forecast_score(score: Record | None) -> str | None:
+    return (
+        None
+        if score is None
+        else (
+            "in {coverage:.0%} of {weeks:,} weeks; CRPS {crps:.4f}, where a naive forecast has "
+            "{naive_crps:.4f}".format(**score)
+        )
+    )
 
 
 def _birth(step: Record) -> str:
@@ -106,16 +133,16 @@ def _birth(step: Record) -> str:
     return f"{step['operator']}{f' of {parents}' * bool(parents)}, {when}"
 
 
-def _judgement(judgement: dict[str, Any]) -> None:
-    display.say(f"\nVerdict: {judgement['verdict']}", _VERDICT_STYLES[judgement["verdict"]])
-    display.say(judgement["reason"])
+def _judgement(judgement: dict[str, Any], deflated: float) -> None:
     search, fitted, holdout = (judgement[part] for part in ("search", "fitted", "holdout"))
     detectable, days = judgement["detectable_sharpe"], judgement["days_to_enough_fills"]
     pastes = judgement["pastes_opened"]
     display.pairs(
         {
+            "Verdict": judgement["verdict"],
             "Trials": f"{judgement['trials']:,} on this market; luck alone would give the best of "
             f"them Sharpe {judgement['luck_sharpe']:.2f}",
+            "Deflated": f"{deflated:.0%} confidence in its Sharpe ratio; this decides nothing",
             "Can detect": detectable and f"Sharpe {detectable:.2f} or more, on this much history",
             "Pace": "it never traded"
             if days is None
@@ -154,6 +181,9 @@ def _seat(record: Record) -> None:
             "E": f"{e_text(forward['e_value'])}; a wallet needs {needs['e_value']:g}",
             "Fills": f"{forward['fills']:,}; a wallet needs {needs['fills']}",
             "Active weeks": f"{seat['active_weeks']}; a wallet needs {needs['active_weeks']}",
+            "Forecast": record["forecast"]
+            and "nine weeks in ten from {low:+.1%} to {high:+.1%}".format(**record["forecast"]),
+            "It has held": record["forecast"] and forecast_score(record["forecast"]["score"]),
             "Receipts": ", ".join(f"{count} {name}" for name, count in kinds.items()) or None,
         }
     )

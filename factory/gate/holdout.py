@@ -72,6 +72,14 @@ def search_openings(db: Transaction, arena: Arena) -> list[OpeningRow]:
     return [one for one in queries.openings(db, arena.split.id) if one.pool == SEARCH]
 
 
+def passed_with(db: Transaction, arena: Arena, code_hash: str) -> Decisions | None:
+    """A strategy's decisions to the end of the sealed span, if it passed there."""
+    for opening in queries.openings(db, arena.split.id):
+        if (opening.code_hash, opening.verdict) == (code_hash, Verdict.EDGE):
+            return Decisions.from_bytes(opening.decisions or b"")
+    return None
+
+
 def renewal_day(arena: Arena) -> str:
     return iso(spans.renewed_at(arena.spans, arena.thresholds))[:10]
 

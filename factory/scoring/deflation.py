@@ -6,6 +6,7 @@ from statistics import NormalDist
 
 from assay.factory.scoring import luck
 from assay.factory.scoring.figures import NO_DEVIATION
+from assay.sandbox import Account
 from assay.sandbox.bars import Floats
 
 
@@ -41,6 +42,12 @@ def probabilistic(moments: Moments, against: float = 0.0) -> float:
 def deflated(moments: Moments, trials: int, spread: float) -> float:
     """The same against the best that luck gives, where the trials' ratios deviate by `spread`."""
     return probabilistic(moments, luck.expected_best(trials, spread))
+
+
+def of_account(account: Account, counted: luck.Tally) -> float:
+    """Deflated by the raw count of its market's trials."""
+    spread = counted.spread / math.sqrt(account.bars.per_year)
+    return deflated(Moments.of(account.returns), counted.trials, spread)
 
 
 def track_record(moments: Moments, against: float = 0.0, confidence: float = 0.95) -> float | None:

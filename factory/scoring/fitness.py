@@ -7,7 +7,7 @@ import numpy as np
 
 from assay.factory.scoring.thresholds import Thresholds
 from assay.sandbox import Account, Bars
-from assay.sandbox.bars import YEAR, Floats
+from assay.sandbox.bars import YEAR, Floats, Integers
 from assay.sandbox.fills import FLOOR
 
 
@@ -28,11 +28,20 @@ def log_excess(account: Account) -> Excess:
     return Excess(over_cash, over_matched)
 
 
-def epoch_sums(per_bar: Floats, bars: Bars, epoch_seconds: int) -> Floats:
-    """Add log returns up by epoch. A missing mark carries forward; a partial epoch is dropped."""
+def boundary_marks(bars: Bars, epoch_seconds: int) -> Integers:
+    """How many bars have closed at each boundary. A last partial epoch is dropped."""
     boundaries = np.arange(bars.time[0], bars.end + 1, epoch_seconds)
-    closed = np.searchsorted(bars.time + bars.bar_seconds, boundaries, "right")
-    return np.diff(np.concatenate(([0.0], per_bar.cumsum()))[closed])
+    return np.searchsorted(bars.time + bars.bar_seconds, boundaries, "right")
+
+
+def epoch_sums(per_bar: Floats, bars: Bars, epoch_seconds: int) -> Floats:
+    """Add log returns up by epoch. A missing mark carries forward."""
+    return np.diff(np.concatenate(([0.0], per_bar.cumsum()))[boundary_marks(bars, epoch_seconds)])
+
+
+def penalty(hurdle: float, epoch_seconds: int) -> float:
+    """The lambda at which an annual Sharpe ratio of `hurdle` scores 0, whatever the epoch."""
+    return hurdle / math.sqrt(YEAR / epoch_seconds)
 
 
 def fitness(account: Account, thresholds: Thresholds) -> float:
@@ -40,7 +49,6 @@ def fitness(account: Account, thresholds: Thresholds) -> float:
     if not len(account.bars):
         return 0.0
     epoch_seconds = max(thresholds.epoch_hours * 3600, account.bars.bar_seconds)
-    penalty = thresholds.sharpe_hurdle / math.sqrt(YEAR / epoch_seconds)
-    excess = log_excess(account)
+    times, excess = penalty(thresholds.sharpe_hurdle, epoch_seconds), log_excess(account)
     epochs = [epoch_sums(x, account.bars, epoch_seconds) for x in (excess.cash, excess.matched)]
-    return min(float(x.mean() - penalty * x.std()) if len(x) else 0.0 for x in epochs)
+    return min(float(x.mean() - times * x.std()) if len(x) else 0.0 for x in epochs)

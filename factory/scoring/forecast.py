@@ -22,6 +22,10 @@ class Forecast:
     naive: list[float]
 
     @property
+    def median(self) -> float:
+        return self.quantiles[_QUANTILES // 2]
+
+    @property
     def interval(self) -> tuple[float, float]:
         outside = round((1 - INTERVAL) / 2 * (_QUANTILES + 1))
         return self.quantiles[outside - 1], self.quantiles[-outside]

@@ -23,5 +23,11 @@ class SearchSpan:
     def fold_edges(self) -> list[int]:
         return walk_forward.fold_edges(self.start, len(self.bars), self.thresholds.folds)
 
+    @property
+    def scored_from(self) -> int:
+        """The first test fold's first bar or, with too few bars for folds, the span's."""
+        is_short = walk_forward.too_short(self.bars, self.start, len(self.bars), self.thresholds)
+        return self.start if is_short else self.fold_edges[0]
+
     def trade(self, decisions: Decisions, start: int, stop: int | None = None) -> Account:
         return trade(decisions, self.bars, self.costs, start=start, stop=stop)

@@ -19,10 +19,16 @@ class Scenario:
     edge: float = 1.0
     deviation: float = 1.0
 
+    @property
+    def changes(self) -> str:
+        changed = (f"{name} x{times:g}" for name, times in vars(self).items() if times != 1)
+        return ", ".join(changed) or "the market's own costs"
+
 
 @dataclass(frozen=True)
 class Stressed:
     scenario: str
+    changes: str
     total_return: float
     sharpe: float
     max_drawdown: float
@@ -64,7 +70,7 @@ def chamber(
 
 def _stressed(name: str, scenario: Scenario, gross: Account, net: Account) -> Stressed:
     if not len(net.bars):
-        return Stressed(name, 0.0, 0.0, 0.0)
+        return Stressed(name, scenario.changes, 0.0, 0.0, 0.0)
     mean = float(gross.returns.mean())
     # A loss is never halved: stress must not flatter a strategy that had no edge to lose.
     change = (scenario.edge - 1) * max(mean, 0.0) + (scenario.deviation - 1) * (
@@ -80,6 +86,7 @@ def _stressed(name: str, scenario: Scenario, gross: Account, net: Account) -> St
     returns = growth / np.concatenate(([1.0], growth[:-1])) - 1
     return Stressed(
         name,
+        scenario.changes,
         float(growth[-1] - 1),
         figures.sharpe(returns, net.bars.per_year),
         float(figures.drawdowns(growth, 1.0).max()),

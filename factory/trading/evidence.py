@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pydantic import TypeAdapter
 
 from assay.factory.gate.arena import Arena
-from assay.factory.gate.judgement import Judgement, Verdict
+from assay.factory.gate.holdout import passed_with
+from assay.factory.gate.judgement import Judgement
 from assay.factory.home import Home
 from assay.factory.scoring.expectation import Expectation, expect
 from assay.factory.scoring.forecast import Forecast, predict
@@ -53,11 +54,9 @@ def gather(
 ) -> tuple[Evidence, Decisions]:
     """A seat's evidence and the decisions behind it. Sealed bars count only after a pass."""
     judgement, split = Judgement.from_json(score.judgement), arena.split
-    decisions, holdout = Decisions.from_bytes(score.decisions), None
-    for opening in queries.openings(db, split.id):
-        if (opening.code_hash, opening.verdict) == (score.code_hash, Verdict.EDGE):
-            decisions = Decisions.from_bytes(opening.decisions or b"")
-            holdout = arena.trade_from(arena.sealed_start, decisions)
+    passed = passed_with(db, arena, score.code_hash)
+    decisions = passed or Decisions.from_bytes(score.decisions)
+    holdout = arena.trade_from(arena.sealed_start, passed) if passed else None
     history = arena.trade_from(arena.search.start, decisions)
     evidence = Evidence(
         code_hash=score.code_hash,

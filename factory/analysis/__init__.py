@@ -1,0 +1,1 @@
+"""Questions put to runs after the fact: rankings, comparisons, baselines and decay."""

@@ -1,0 +1,88 @@
+"""A baseline's history: one line of JSON an update, each naming the digest of the one before."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+from annotated_types import Ge, MinLen
+from pydantic import FiniteFloat, TypeAdapter, ValidationError
+
+from assay.factory.refusal import Refusal
+from assay.sandbox import Costs
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What the first update settles for good. Later bars in the price file are left out."""
+
+    first_bar: str
+    bar_count: int
+    bars_digest: str
+    costs: Costs
+    folds: Annotated[int, Ge(2)]
+    margin: Annotated[FiniteFloat, Ge(0)]
+
+
+@dataclass(frozen=True)
+class Result:
+    """Each test fold's fitness, for a year."""
+
+    code_hash: str
+    folds: Annotated[list[FiniteFloat], MinLen(2)]
+
+    @property
+    def score(self) -> float:
+        return sum(self.folds) / len(self.folds)
+
+
+@dataclass(frozen=True)
+class Update:
+    """The paths of the prices and of the sources are relative to the history's folder."""
+
+    time: str
+    note: str
+    prices: str
+    terms: Terms
+    results: dict[str, Result]
+    previous: str | None
+    format: Literal[1] = 1
+
+    @property
+    def digest(self) -> str:
+        return "0x" + hashlib.sha256(_JSON.dump_json(self)).hexdigest()
+
+
+_JSON = TypeAdapter(Update)
+
+
+def read(path: Path) -> list[Update]:
+    history: list[Update] = []
+    text = path.read_text("utf-8-sig", "replace") if path.exists() else ""
+    for number, line in enumerate(text.split("\n"), 1):
+        if not line.strip():
+            continue
+        try:
+            update = _JSON.validate_json(line)
+        except ValidationError as error:
+            first = error.errors()[0]
+            cause = " ".join([*map(str, first["loc"]), first["msg"]])
+            raise _damaged(path, f"line {number} is not an update ({cause:.200})") from None
+        if update.previous != (history[-1].digest if history else None):
+            raise _damaged(path, f"what came before line {number} has been changed or removed")
+        history.append(update)
+    return history
+
+
+def append(path: Path, update: Update) -> None:
+    is_unended = path.exists() and path.read_bytes()[-1:] not in (b"", b"\n")
+    with path.open("ab") as file:
+        file.write(b"\n" * is_unended + _JSON.dump_json(update) + b"\n")
+
+
+def _damaged(path: Path, cause: str) -> Refusal:
+    return Refusal(
+        "bad_baseline",
+        f"In {path}, {cause}. A baseline is only ever added to: restore it from version control, "
+        "or name another with --file.",
+    )

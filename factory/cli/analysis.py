@@ -1,0 +1,103 @@
+"""The commands that weigh runs after the fact: metrics, compare and decay."""
+
+import math
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from assay.factory.cli.data import FeeOption, GasOption, SlippageOption
+from assay.factory.cli.frame import Answer, HomeOption, folder
+
+# The scoring's own enumerations would load numpy for every --help.
+BenchmarkName = StrEnum("BenchmarkName", "harder cash matched")
+SpanName = StrEnum("SpanName", "search holdout forward")
+
+_Markets = Annotated[
+    list[str] | None, typer.Option("--market", metavar="NAME", help="Repeat it. Default: all.")
+]
+
+
+def metrics(
+    markets: _Markets = None,
+    hurdle: Annotated[
+        float | None, typer.Option(min=0, max=1000, help="An annual Sharpe ratio; it sets lambda.")
+    ] = None,
+    epoch: Annotated[str | None, typer.Option(metavar="4h", help="Default: the gate's.")] = None,
+    median: Annotated[
+        int, typer.Option(min=1, max=1000, metavar="K", help="Take the median of K marks.")
+    ] = 1,
+    rho: Annotated[float, typer.Option(min=0, max=100, help="The risk aversion of mppm.")] = 2,
+    benchmark: Annotated[
+        BenchmarkName, typer.Option(help="What returns are measured against.")
+    ] = BenchmarkName.harder,
+    top: Annotated[int, typer.Option(min=1, metavar="N", help="Shown for each metric.")] = 5,
+    home: HomeOption = None,
+    as_json: bool = False,
+) -> Answer:
+    """Rank the stored runs under every metric, beside the controls. None is run again."""
+    from assay.factory.analysis import rankings
+    from assay.factory.cli import analysis_views, display
+    from assay.factory.home import Home
+    from assay.factory.refusal import Refusal
+    from assay.factory.scoring.metrics import Benchmark, Rules
+    from assay.sandbox.catalogue import interval_seconds
+
+    if math.isnan(rho + (hurdle or 0)):
+        raise typer.BadParameter("--hurdle and --rho must be numbers.")
+    try:
+        seconds = epoch and interval_seconds(epoch)
+    except ValueError as error:
+        raise Refusal("bad_option", f"--epoch: {error}") from None
+    with (
+        Home.existing(folder(home), "run to rank") as opened,
+        display.counting("Runs", hidden=as_json) as progress,
+    ):
+        gate = opened.settings.gate
+        hurdle = gate.sharpe_hurdle if hurdle is None else hurdle
+        rules = Rules(seconds or gate.epoch_hours * 3600, hurdle, median, rho, Benchmark(benchmark))
+        ranked = rankings.rank(opened, markets or (), rules, top, progress)
+    return Answer(ranked, analysis_views.rankings)
+
+
+def compare(
+    a: Annotated[str, typer.Argument(metavar="A", help="The old one: a hash, or a file.")],
+    b: Annotated[str, typer.Argument(metavar="B", help="The new one, likewise.")],
+    span: Annotated[SpanName | None, typer.Option(help="Default: all that is unsealed.")] = None,
+    prices: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Backtest two files on these bars.")
+    ] = None,
+    fee_bps: FeeOption = None,
+    slippage_bps: SlippageOption = None,
+    gas: GasOption = None,
+    home: HomeOption = None,
+) -> Answer:
+    """Say whether B has IMPROVED on A, has REGRESSED, or is INDISTINGUISHABLE from it."""
+    given: dict[str, Any] = {"fee_bps": fee_bps, "slippage_bps": slippage_bps, "gas": gas}
+    costs = {name: value for name, value in given.items() if value is not None}
+    if prices is None and (costs or any(one.endswith(".py") for one in (a, b))):
+        raise typer.BadParameter("Files and costs need prices to run on.", param_hint="--prices")
+    if prices is not None and span is not None:
+        raise typer.BadParameter("Only a stored strategy has spans.", param_hint="--span")
+
+    from assay.factory.analysis import comparison
+    from assay.factory.cli import analysis_views
+    from assay.factory.home import Home
+
+    if prices is not None:
+        found = comparison.of_files(Path(a), Path(b), prices, **costs)
+    else:
+        with Home.existing(folder(home), f"strategy {a}") as opened:
+            found = comparison.of_stored(opened, a, b, span)
+    return Answer(found, analysis_views.comparison)
+
+
+def decay(markets: _Markets = None, home: HomeOption = None) -> Answer:
+    """Show how much of the fitness that strategies were chosen on was still there later."""
+    from assay.factory.analysis import lab_decay
+    from assay.factory.cli import analysis_views
+    from assay.factory.home import Home
+
+    with Home.existing(folder(home), "decay to measure") as opened:
+        return Answer(lab_decay.measure(opened, markets or ()), analysis_views.decay)

@@ -1,0 +1,100 @@
+"""A report's charts, as plotly's JSON. The page's script gives them the colours of its theme."""
+
+from typing import Any
+
+import numpy as np
+
+from assay.factory.reports import curves
+from assay.factory.scoring import figures
+from assay.factory.scoring.timing import Shifted
+from assay.sandbox import Account
+from assay.sandbox.bars import Floats, Integers
+
+Chart = dict[str, Any]
+MOST_FILLS = 3_000
+
+_BLUE, _AMBER, _GREY, _GREEN, _RED = "#2f7bdc", "#d98a1f", "#8a919c", "#1f9d63", "#dc4c4c"
+_LINES = {
+    "Strategy": {"color": _BLUE, "width": 1.8},
+    "Matched benchmark": {"color": _AMBER, "width": 1.2},
+    "Cash": {"color": _GREY, "width": 1, "dash": "dot"},
+}
+
+
+def performance(account: Account) -> Chart:
+    """Equity, drawdown and the trades on the price, on one time axis."""
+    bars, traces = account.bars, []
+    for name, equity in curves.equities(account).items():
+        shared = {"name": name, "line": _LINES[name], "legendgroup": name}
+        fall = -figures.drawdowns(equity, account.cash)
+        traces.append(_line(bars.time, equity) | shared)
+        traces.append(_line(bars.time, fall) | shared | {"yaxis": "y2", "showlegend": False})
+    price = {"name": "Price", "yaxis": "y3", "line": {"color": _GREY, "width": 1}}
+    traces.append(_line(bars.time, bars.close) | price)
+    fills, last = account.fills, slice(-MOST_FILLS, None)
+    for name, sign, colour, symbol in (("Buy", 1, _GREEN, "up"), ("Sell", -1, _RED, "down")):
+        own = np.sign(fills.units[last]) == sign
+        marker = {
+            "color": colour,
+            "symbol": f"triangle-{symbol}",
+            "size": 9 if len(fills) < 150 else 5,
+        }
+        points = _points(bars.time[fills.bar[last][own]], fills.price[last][own])
+        traces.append(points | {"name": name, "mode": "markers", "marker": marker, "yaxis": "y3"})
+    equity_span = np.ptp(np.log10([one for trace in traces[:6:2] for one in trace["y"]]))
+    scale = (
+        {"type": "log", "tickformat": "~s", "dtick": "D2" if equity_span < 3 else None}
+        if equity_span > 1
+        else {}
+    )
+    layout = {
+        "xaxis": {"type": "date", "anchor": "y3"},
+        "yaxis": _panel("Equity", 0.56, 1.0, ",.2f") | scale,
+        "yaxis2": _panel("Drawdown", 0.35, 0.52, ".1%") | {"tickformat": ".0%"},
+        "yaxis3": _panel("Price and trades", 0.0, 0.31, ",.6~r"),
+    }
+    return {"data": traces, "layout": layout}
+
+
+def luck(shifted: Shifted, best_by_luck: dict[int, float]) -> Chart:
+    heights = np.histogram(shifted.sharpes, 20)
+    counts, edges = heights[0].tolist(), heights[1]
+    bars = {
+        "type": "bar",
+        "name": "The same positions at other times",
+        "x": ((edges[1:] + edges[:-1]) / 2).round(3).tolist(),
+        "y": counts,
+        "marker": {"color": _GREY},
+    }
+    marks = [("This strategy", shifted.own, {"color": _BLUE, "width": 3})] + [
+        (f"Best of {tries:,} by luck", sharpe, {"color": _AMBER, "width": 1.5, "dash": dash})
+        for (tries, sharpe), dash in zip(
+            best_by_luck.items(), ("dash", "dot", "dashdot"), strict=False
+        )
+    ]
+    lines = [
+        {"name": name, "x": [round(x, 3)] * 2, "y": [0, max(counts)], "mode": "lines", "line": line}
+        for name, x, line in marks
+    ]
+    layout = {
+        "xaxis": {"title": {"text": "Annual Sharpe ratio, after costs"}},
+        "yaxis": {"title": {"text": "Shifted copies"}},
+    }
+    return {"data": [bars, *lines], "layout": layout}
+
+
+def _panel(title: str, low: float, high: float, hover: str) -> Chart:
+    return {"title": {"text": title}, "domain": [low, high], "hoverformat": hover}
+
+
+def _line(time: Integers, values: Floats) -> Chart:
+    kept = curves.outline(values) if np.ptp(values) else np.array([0, len(values) - 1])
+    return _points(time[kept], values[kept]) | {"mode": "lines"}
+
+
+def _points(time: Integers, values: Floats) -> Chart:
+    """Times go as text, which plotly shows as it is and not in the reader's zone."""
+    return {
+        "x": np.datetime_as_string(time.astype("datetime64[s]")).tolist(),
+        "y": [float(f"{one:.8g}") for one in values.tolist()],
+    }

@@ -1,0 +1,26 @@
+// Draws each figure from the JSON inside it, in the colours of the page's theme.
+function drawCharts() {
+  const style = getComputedStyle(document.body);
+  const rule = style.getPropertyValue("--rule");
+  const axis = { gridcolor: rule, zerolinecolor: rule, linecolor: rule, automargin: true };
+  for (const figure of document.querySelectorAll("figure.chart")) {
+    const { data, layout } = JSON.parse(figure.querySelector("script").textContent);
+    for (const name of Object.keys(layout)) Object.assign(layout[name], axis);
+    Object.assign(layout, {
+      font: { color: style.color, family: style.fontFamily, size: 12 },
+      paper_bgcolor: "rgba(0,0,0,0)",
+      plot_bgcolor: "rgba(0,0,0,0)",
+      margin: { l: 8, r: 8, t: 8, b: 8 },
+      legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
+      dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
+    });
+    figure.classList.add("drawn");
+    Plotly.newPlot(figure.querySelector("div"), data, layout, {
+      responsive: true,
+      displayModeBar: false,
+    });
+  }
+}
+
+drawCharts();
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawCharts);

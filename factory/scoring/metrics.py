@@ -1,0 +1,111 @@
+"""Every metric by which runs can be ranked, from wealth at the boundaries of epochs."""
+
+import math
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.special import logsumexp
+
+from assay.factory.scoring.figures import NO_DEVIATION
+from assay.factory.scoring.fitness import boundary_marks, log_excess, penalty
+from assay.sandbox import Account, Bars
+from assay.sandbox.bars import DAY, Floats, Integers
+
+
+class Benchmark(StrEnum):
+    HARDER = "harder"
+    CASH = "cash"
+    MATCHED = "matched"
+
+
+@dataclass(frozen=True)
+class Rules:
+    """With the defaults, `risk_adjusted` is the search's fitness under the default settings."""
+
+    epoch_seconds: int = DAY
+    hurdle: float = 0.5
+    median_marks: int = 1
+    rho: float = 2.0
+    benchmark: Benchmark = Benchmark.HARDER
+
+
+@dataclass(frozen=True, eq=False)
+class Epochs:
+    """Wealth at each boundary, and x: a row for each benchmark, a column for each epoch."""
+
+    wealth: Floats
+    x: Floats
+
+
+def epochs(account: Account, rules: Rules) -> Epochs:
+    closed = boundary_marks(account.bars, rules.epoch_seconds)
+
+    def sampled(growth: Floats) -> Floats:
+        """Marks before the first are the start's, at which log wealth is 0."""
+        padded = np.concatenate((np.zeros(rules.median_marks), growth))
+        if rules.median_marks == 1:
+            return padded[closed]
+        windows = sliding_window_view(np.exp(padded), rules.median_marks)[closed]
+        return np.asarray(np.log(np.median(windows, axis=1)))
+
+    excess = log_excess(account)
+    own = sampled(excess.cash.cumsum())
+    over = {
+        Benchmark.CASH: own,
+        Benchmark.MATCHED: own - sampled((excess.cash - excess.matched).cumsum()),
+    }
+    rows = [
+        np.diff(row) for name, row in over.items() if rules.benchmark in (name, Benchmark.HARDER)
+    ]
+    return Epochs(account.cash * np.exp(own), np.array(rows))
+
+
+def missing_marks(bars: Bars, epoch_seconds: int) -> int:
+    """At how many boundaries the bar that should have closed is not there."""
+    closed = boundary_marks(bars, epoch_seconds)[1:]
+    boundaries = bars.time[0] + epoch_seconds * np.arange(1, len(closed) + 1)
+    return int(np.count_nonzero(bars.time[closed - 1] + 2 * bars.bar_seconds <= boundaries))
+
+
+def scores(found: Epochs, rules: Rules) -> dict[str, float]:
+    """Of at least one epoch. Each but `pnl` is the lowest among the benchmarks."""
+    x = found.x
+    deviation = x.std(axis=1)
+    sharpe = x.mean(axis=1) / np.where(deviation > NO_DEVIATION, deviation, np.inf)
+    return {
+        "pnl": float(found.wealth[-1] - found.wealth[0]),
+        "log_growth": float(x.sum(axis=1).min()),
+        "mppm": min(_mppm(row, rules.rho) for row in x),
+        "risk_adjusted": risk_adjusted(x, rules.hurdle, rules.epoch_seconds),
+        "sharpe": float(sharpe.min()),
+    }
+
+
+def risk_adjusted(x: Floats, hurdle: float, epoch_seconds: int) -> float:
+    return float((x.mean(axis=1) - penalty(hurdle, epoch_seconds) * x.std(axis=1)).min())
+
+
+def by_part(x: Floats, parts: int, rules: Rules) -> list[float]:
+    """`risk_adjusted` on each of that many runs of epochs, or on each epoch if there are fewer."""
+    pieces = np.array_split(x, min(parts, x.shape[1]), axis=1)
+    return [risk_adjusted(piece, rules.hurdle, rules.epoch_seconds) for piece in pieces]
+
+
+def ranks(values: Floats) -> Integers:
+    """The highest is 1, and equals share the better rank."""
+    return np.searchsorted(np.sort(-values), -values) + 1
+
+
+def borda(runs: Floats) -> Floats:
+    """From a row of scores for each run. Equals share their mean rank, and lower is better."""
+    total: Floats = np.sum([(ranks(run) + len(run) + 1 - ranks(-run)) / 2 for run in runs], axis=0)
+    return total
+
+
+def _mppm(x: Floats, rho: float) -> float:
+    """Goetzmann, Ingersoll, Spiegel and Welch's manipulation-proof measure."""
+    if abs(rho - 1) < 1e-6 or not x.any():
+        return float(x.mean())
+    return float(logsumexp((1 - rho) * x) - math.log(len(x))) / (1 - rho)

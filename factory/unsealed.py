@@ -1,0 +1,43 @@
+"""A stored strategy's accounts, on those spans alone whose results anyone may see."""
+
+from dataclasses import dataclass
+
+from assay.factory.gate import arena
+from assay.factory.gate.arena import Arena
+from assay.factory.gate.holdout import passed_with
+from assay.factory.home import Home
+from assay.factory.refusal import Refusal
+from assay.factory.trading import paper
+from assay.registry.ledger import Stage, Transaction, queries
+from assay.registry.ledger.tables import SeatRow, StrategyRow
+from assay.sandbox import Account, Decisions
+
+SEARCH, HOLDOUT, FORWARD = "search", "holdout", "forward"
+
+
+@dataclass(frozen=True, eq=False)
+class Unsealed:
+    """`decisions` end with the search span. Each of the `accounts` begins with fresh cash."""
+
+    arena: Arena
+    decisions: Decisions
+    accounts: dict[str, Account]
+
+
+def load(home: Home, db: Transaction, row: StrategyRow) -> Unsealed:
+    """The holdout is there only after a pass, though any seat has decided on those bars too."""
+    if row.stage == Stage.REJECTED:
+        raise Refusal(
+            "no_run",
+            f"{row.code_hash[:10]} was rejected, so it has no results. See why with: "
+            f"assay show {row.code_hash[:10]}",
+        )
+    field = arena.of_split(home, db, queries.latest_score(db, row.code_hash).split_id)
+    decisions = field.searched(db, row.code_hash)
+    accounts = {SEARCH: field.search.trade(decisions, field.search.scored_from)}
+    if whole := passed_with(db, field, row.code_hash):
+        accounts[HOLDOUT] = field.trade_from(field.sealed_start, whole)
+    if (seat := db.get(SeatRow, row.code_hash)) is not None:
+        forward = paper.on_record(home, db, seat, field.market.bars).account
+        accounts |= {FORWARD: forward} if len(forward.bars) else {}
+    return Unsealed(field, decisions, accounts)
