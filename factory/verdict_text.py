@@ -59,8 +59,8 @@ def of_backtest(shown: Figures, luck: Shifted | None) -> Words:
     return Words(
         "A backtest cannot prove skill.",
         sentence,
-        "`assay submit` counts the trials and tests on sealed bars. Only prices that come "
-        "afterwards can prove it.",
+        "Only prices that come afterwards can prove it. To count the trials and test it on sealed "
+        "bars first: assay submit FILE --market NAME",
     )
 
 

@@ -5,6 +5,9 @@ from support import source
 _RECURSIVE = "def down(self): return self.down()"
 _MANY = 'indicators = {{f"x{{n}}": slope({period}) for n in range({count})}}'
 
+# Reserved and never touched. Where fresh pages come slowly, filling all would pass the time limit.
+BALLAST = "ballast = bytes(440 * 2**20)"
+
 EXHAUSTING = {
     "endless loop": (source("while True: pass"), "step_limit"),
     "endless loop inside try": (
@@ -23,8 +26,14 @@ EXHAUSTING = {
     "endless loop while loading": (source(top="while True: pass"), "step_limit"),
     "huge power": (source("try: 9**9**9\nexcept: pass"), "time_limit"),
     "endless builtin": (source("sum(range(10**15))"), "time_limit"),
-    "memory growth": (source("x = []\nwhile True: x.append([0] * 10**5)"), "memory_limit"),
-    "memory growth in small pieces": (source("list(map(str, range(10**9)))"), "memory_limit"),
+    "memory growth": (
+        source("x = []\nwhile True: x.append([0] * 10**5)", top=BALLAST),
+        "memory_limit",
+    ),
+    "memory growth in small pieces": (
+        source("list(map(str, range(10**9)))", top=BALLAST),
+        "memory_limit",
+    ),
     "one huge value inside try": (source("try: 'x' * 10**10\nexcept: pass"), "memory_limit"),
     "huge format width": (source("f'{1:2000000000}'"), "memory_limit"),
     "deep recursion": (source("self.down()", _RECURSIVE), "recursion_limit"),

@@ -69,6 +69,13 @@ FILTERS = {
         {"_z": "zscore(_window)"},
         "band_reversion",
     ),
+    "oversold": Graft(
+        "recent gains do not far outweigh losses",
+        "bar._rsi < 50 + self._band * bar._usual",
+        {"_period": (2, 100), "_band": (0.2, 1.5)},
+        {"_rsi": "rsi(_period)", "_usual": 'std(500, of="_rsi")'},
+        "oscillator",
+    ),
     "shocked": Graft(
         "an unusually bad bar is recent",
         "bar._worst < -self._size_z",

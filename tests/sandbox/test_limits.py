@@ -6,7 +6,7 @@ import pytest
 
 from assay import sandbox
 from assay.sandbox import SourceError, limits
-from hostile import EXHAUSTING, ROLLING_REGRESSION
+from hostile import BALLAST, EXHAUSTING, ROLLING_REGRESSION
 from support import SMA_CROSS, bars_of, found, noise, source
 
 
@@ -55,3 +55,8 @@ def test_a_child_that_says_it_is_busy_at_any_moment_spoils_no_answer(tampered_zy
     """)
     runs = sandbox.run_sets(source("return not bar.position"), noise(days=400), [{}] * 60)
     assert {getattr(run, "problems", None) or len(run.decisions.bars) for run in runs} == {9600}
+
+
+def test_the_ballast_of_the_memory_tests_is_within_the_limit():
+    text = source("return len(ballast) > 0", top=BALLAST)
+    assert sandbox.run(text, bars_of([1, 2])).decisions.series().tolist() == [1, 1]

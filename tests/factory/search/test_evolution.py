@@ -88,7 +88,7 @@ def test_identical_positions_are_a_duplicate_whatever_the_structure(checked):
 def test_the_pool_has_every_family_and_at_most_a_third_from_any(checked):
     pool = parents.pool(lopsided(checked), NO_DECAY, None)
     counts = Counter(one.family for one in pool)
-    assert counts == dict.fromkeys(TEMPLATES, 1) | {"momentum": 5}
+    assert counts == dict.fromkeys(TEMPLATES, 1) | {"momentum": 6}  # Of 18.
     assert [one.code_hash for one in pool[:5]] == ["m0", "m1", "m2", "m3", "m4"]
 
 
