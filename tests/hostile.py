@@ -5,8 +5,8 @@ from support import source
 _RECURSIVE = "def down(self): return self.down()"
 _MANY = 'indicators = {{f"x{{n}}": slope({period}) for n in range({count})}}'
 
-# Reserved and never touched. Where fresh pages come slowly, filling all would pass the time limit.
-BALLAST = "ballast = bytes(440 * 2**20)"
+# Taken while loading. Where fresh pages come slowly, one bar is too short to fill all the memory.
+BALLAST = "ballast = 'x' * (320 * 2**20)"
 
 EXHAUSTING = {
     "endless loop": (source("while True: pass"), "step_limit"),
