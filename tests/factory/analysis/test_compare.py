@@ -67,7 +67,8 @@ def test_the_holdout_is_read_only_where_both_passed_it(new_home):
     refused = stored(home, *pair, "--span", "holdout", exit_code=1)
     assert refused["problems"][0]["code"] == "too_few_weeks"
     run(home)
-    assert set(stored(home, *pair, "--span", "forward")["b"]["spans"]) == {"forward"}
+    forward = stored(home, passed["code_hash"], other["code_hash"], "--span", "forward")
+    assert forward["a"]["spans"] == forward["b"]["spans"] == {"forward": 8}
     assert "possibly seen" in assay("compare", *pair, "--home", home.folder).stdout
 
 

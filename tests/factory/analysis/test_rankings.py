@@ -39,10 +39,15 @@ def test_the_hurdle_the_epoch_and_the_median_each_change_the_score(new_home):
     home = new_home(days=200, edge=MOMENTUM)
     own = submit(home)["code_hash"]
     usual, entries = ranked(home)
-    for flags in (("--hurdle", 2), ("--epoch", "4h"), ("--median", 5), ("--benchmark", "cash")):
+    for flags in (("--hurdle", 2), ("--epoch", "4h"), ("--median", 5)):
         other = ranked(home, *flags)[1]
-        name = "buy_and_hold" if "cash" in flags else own
-        assert other[name]["scores"]["risk_adjusted"] != entries[name]["scores"]["risk_adjusted"]
+        assert other[own]["scores"]["risk_adjusted"] != entries[own]["scores"]["risk_adjusted"]
+    cash, matched = (
+        ranked(home, "--benchmark", name)[1]["buy_and_hold"]["scores"]["risk_adjusted"]
+        for name in ("cash", "matched")
+    )
+    assert cash != matched
+    assert entries["buy_and_hold"]["scores"]["risk_adjusted"] == min(cash, matched)
     finer = ranked(home, "--epoch", "4h")[0]
     assert finer["epochs"] // 6 == usual["epochs"]
     assert finer["lambda"] == pytest.approx(0.5 / (6 * 365) ** 0.5, rel=1e-3)
