@@ -16,7 +16,8 @@ import pandas as pd
 from assay import sandbox
 from assay.factory import fitting
 from assay.factory.markets import price_files, times
-from assay.factory.markets.prices import Prices, from_frame
+from assay.factory.markets.prices import from_frame
+from assay.factory.markets.reading.hints import Hints
 from assay.factory.refusal import Refusal
 from assay.factory.scoring.figures import Figures, figures
 from assay.factory.scoring.thresholds import Thresholds
@@ -137,7 +138,8 @@ def backtest(
 ) -> Backtest:
     """Run a source (its text, or a Path) in the sandbox, on a price file or a DataFrame.
 
-    The options are cash, fee_bps, slippage_bps, gas, allow_short, start, end, interval and folds.
+    The options are cash, fee_bps, slippage_bps, gas, allow_short, start, end, interval and folds;
+    and for a file, dates, decimal, timezone and columns.
     Raises SourceError if the source is refused or fails, and Refusal for any other bad input.
     """
     text, setting = _text(source), settle(prices, **options)
@@ -210,14 +212,23 @@ def settle(
     end: str | date | None = None,
     interval: str | None = None,
     folds: int = Thresholds.folds,
+    dates: str | None = None,
+    decimal: str | None = None,
+    timezone: str | None = None,
+    columns: str | None = None,
 ) -> Setting:
     if not 0 < cash < 1e18:
         raise Refusal("bad_option", f"cash must be a positive number, not {cash}.")
     if not isinstance(folds, int | np.integer) or folds < 1:
         raise Refusal("bad_option", f"folds must be a whole number, 1 or more, not {folds}.")
-    read: Prices = (
-        from_frame(prices) if isinstance(prices, pd.DataFrame) else price_files.read(Path(prices))
-    )
+    hints = Hints(dates, decimal, timezone, columns)
+    if not isinstance(prices, pd.DataFrame):
+        read = price_files.read(Path(prices), hints)
+    elif hints == Hints():
+        read = from_frame(prices)
+    else:
+        message = "dates, decimal, timezone and columns are for files. Change the DataFrame itself."
+        raise Refusal("bad_option", message)
     try:
         costs = Costs(fee_bps, slippage_bps, gas)
         whole = read.bars if interval is None else read.bars.resample(interval)

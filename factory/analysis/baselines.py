@@ -14,6 +14,7 @@ from assay import sandbox
 from assay.factory.analysis import baseline_file
 from assay.factory.analysis.baseline_file import Result, Terms, Update
 from assay.factory.markets import price_files
+from assay.factory.markets.reading.hints import Hints
 from assay.factory.refusal import Refusal
 from assay.factory.scoring import significance, walk_forward
 from assay.factory.scoring.fitness import fitness
@@ -31,7 +32,12 @@ Record = dict[str, Any]
 
 
 def update(
-    path: Path, sources: Sequence[Path], prices: Path | None, note: str, given: dict[str, Any]
+    path: Path,
+    sources: Sequence[Path],
+    prices: Path | None,
+    note: str,
+    given: dict[str, Any],
+    hints: Hints,
 ) -> Record:
     """Add the present results. `given` has any of the margin, the folds and the costs."""
     if not note.strip():
@@ -44,7 +50,7 @@ def update(
             'assay baseline update FILE... --prices FILE --note "why"',
         )
     prices = prices or path.parent / history[-1].prices
-    bars = price_files.read(prices).bars
+    bars = price_files.read(prices, hints).bars
     terms = _kept_terms(history[0].terms, given) if history else _new_terms(bars, given)
     bars = _pinned(bars, terms, prices)
     names = [_relative(one, path) for one in _files(sources)] or list(history[-1].results)
@@ -65,11 +71,11 @@ def update(
     return show(path)
 
 
-def check(path: Path, prices: Path | None) -> Record:
+def check(path: Path, prices: Path | None, hints: Hints) -> Record:
     """Run the latest update's sources as they are now. One that no longer runs has regressed."""
     history = _history(path)
     latest, prices = history[-1], prices or path.parent / history[-1].prices
-    bars = _pinned(price_files.read(prices).bars, history[0].terms, prices)
+    bars = _pinned(price_files.read(prices, hints).bars, history[0].terms, prices)
     entries: list[Record] = []
     for name, before in latest.results.items():
         floor = _floor(history, name)

@@ -26,7 +26,9 @@ app = group(
 )
 app.callback()(remember_home)
 app.add_typer(
-    group("Import, simulate and list markets.", data.import_, data.simulate, data.list_),
+    group(
+        "Read price files, and keep markets.", data.show, data.import_, data.simulate, data.list_
+    ),
     name="data",
 )
 app.add_typer(

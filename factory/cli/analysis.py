@@ -3,12 +3,15 @@
 import math
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from assay.factory.cli.data import FeeOption, GasOption, SlippageOption
 from assay.factory.cli.frame import Answer, HomeOption, folder
+
+if TYPE_CHECKING:
+    from assay.factory.markets.reading.hints import Hints
 
 # The scoring's own enumerations would load numpy for every --help.
 BenchmarkName = StrEnum("BenchmarkName", "harder cash matched")
@@ -64,6 +67,7 @@ def metrics(
 def compare(
     a: Annotated[str, typer.Argument(metavar="A", help="The old one: a hash, or a file.")],
     b: Annotated[str, typer.Argument(metavar="B", help="The new one, likewise.")],
+    hints: "Hints",
     span: Annotated[SpanName | None, typer.Option(help="Default: all that is unsealed.")] = None,
     prices: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Backtest two files on these bars.")
@@ -86,7 +90,7 @@ def compare(
     from assay.factory.home import Home
 
     if prices is not None:
-        found = comparison.of_files(Path(a), Path(b), prices, **costs)
+        found = comparison.of_files(Path(a), Path(b), prices, **costs, **vars(hints))
     else:
         with Home.existing(folder(home), f"strategy {a}") as opened:
             found = comparison.of_stored(opened, a, b, span)

@@ -1,12 +1,15 @@
 """assay baseline: hold sources to their own best results, in your own CI."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from assay.factory.cli.data import FeeOption, GasOption, SlippageOption
 from assay.factory.cli.frame import Answer, failure
+
+if TYPE_CHECKING:
+    from assay.factory.markets.reading.hints import Hints
 
 _DEFAULT = Path("baseline.jsonl")
 _File = Annotated[Path, typer.Option("--file", metavar="FILE", help="The baseline's history.")]
@@ -15,6 +18,7 @@ _Prices = Annotated[Path | None, typer.Option(metavar="FILE", help="Default: tho
 
 def update(
     note: Annotated[str, typer.Option(metavar="TEXT", help="Why the results have changed.")],
+    hints: "Hints",
     sources: Annotated[
         list[Path] | None,
         typer.Argument(metavar="[FILE]...", help="Sources, or folders. Default: those on record."),
@@ -40,15 +44,17 @@ def update(
         "gas": gas,
     }
     given = {name: value for name, value in terms.items() if value is not None}
-    return Answer(baselines.update(file, sources or (), prices, note, given), _show)
+    return Answer(baselines.update(file, sources or (), prices, note, given, hints), _show)
 
 
-def check(prices: _Prices = None, file: _File = _DEFAULT, as_json: bool = False) -> Answer:
+def check(
+    hints: "Hints", prices: _Prices = None, file: _File = _DEFAULT, as_json: bool = False
+) -> Answer:
     """Run the sources again, and exit 1 if any has regressed."""
     from assay.factory.analysis import baselines
     from assay.factory.refusal import Refusal
 
-    found = baselines.check(file, prices)
+    found = baselines.check(file, prices, hints)
     if found["ok"]:
         return Answer(found, _show_check)
     if not as_json:

@@ -1,18 +1,22 @@
 """assay calibrate: how often the gate is right, on markets whose truth is known."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from assay.factory.cli.frame import Answer, HomeOption, folder
 from assay.factory.cli.search import SeedOption, WorkersOption
 
+if TYPE_CHECKING:
+    from assay.factory.markets.reading.hints import Hints
+
 _RATES = {"seat": "Paper seat", "wallet": "Wallet in a year"}
 _RIVALS = {"sharpe_over_1": "Sharpe > 1", "deflated_sharpe": "Deflated Sharpe"}
 
 
 def calibrate(
+    hints: "Hints",
     campaigns: Annotated[
         int, typer.Option(min=1, max=10_000, help="A cell. Four times as many without an edge.")
     ] = 100,
@@ -43,7 +47,7 @@ def calibrate(
         raise Refusal(
             "bad_option", f"No cell is so named. They are: {', '.join(one.name for one in CELLS)}."
         )
-    real = None if prices is None else price_files.read(prices).bars
+    real = None if prices is None else price_files.read(prices, hints).bars
     if real is not None and not simulation.can_shuffle(real):
         raise Refusal("bad_prices", "--prices needs at least 1,000 hourly bars whose closes move.")
     with (

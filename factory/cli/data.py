@@ -8,10 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from assay.factory.cli.frame import Answer, HomeOption, MarketOption, folder
+from assay.factory.cli.price_flags import FILE_HELP
 
 if TYPE_CHECKING:
+    from assay.factory.markets.reading.hints import Hints
     from assay.sandbox import Bars
 
+_FileArgument = Annotated[Path, typer.Argument(metavar="FILE", help=FILE_HELP)]
 FeeOption = Annotated[float | None, typer.Option(help="Fee, in basis points. Default: 5.")]
 SlippageOption = Annotated[
     float | None, typer.Option(help="Slippage, in basis points. Default: 2.")
@@ -29,9 +32,18 @@ class EdgeKind(StrEnum):
     REVERSION = "reversion"
 
 
+def show(file: _FileArgument, hints: "Hints") -> Answer:
+    """Show how a price file is read, and what is odd in it. This needs no home."""
+    from assay.factory.markets import price_files
+
+    prices = price_files.read(file, hints)
+    return Answer({"file": str(file)} | described(prices.bars, prices.warnings), show_bars)
+
+
 def import_(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="Bars, as CSV or gzipped CSV.")],
+    file: _FileArgument,
     market: MarketOption,
+    hints: "Hints",
     fee_bps: FeeOption = None,
     slippage_bps: SlippageOption = None,
     gas: GasOption = None,
@@ -44,7 +56,7 @@ def import_(
 
     given = {"fee_bps": fee_bps, "slippage_bps": slippage_bps, "gas": gas}
     costs = market_data.settle_costs(market, given)
-    prices = market_data.without_open_bars(price_files.read(file))
+    prices = market_data.without_open_bars(price_files.read(file, hints))
     opening = (
         Home if len(prices.bars) > 1 else lambda path: Home.existing(path, "market for one bar")
     )
@@ -52,7 +64,7 @@ def import_(
         added = market_data.import_bars(opened, market, prices.bars, costs)
         hidden = len(prices.bars) - len(prices.bars.closed_by(opened.now()))
         more = {"added": added, "hidden": hidden, "labels": opened.labels(simulated=False)}
-    return Answer(_described(market, prices.bars, prices.warnings) | more, _show)
+    return Answer({"market": market} | described(prices.bars, prices.warnings) | more, show_bars)
 
 
 def simulate(
@@ -116,7 +128,7 @@ def simulate(
         for one in spells
     ]
     more = {"added": len(bars), "hidden": forward_days * 24, "labels": labels, "episodes": placed}
-    return Answer(_described(market, bars, []) | more, _show)
+    return Answer({"market": market} | described(bars, []) | more, show_bars)
 
 
 def list_(home: HomeOption = None) -> Answer:
@@ -129,38 +141,46 @@ def list_(home: HomeOption = None) -> Answer:
         return Answer(records.markets(opened), views.markets)
 
 
-def _described(market: str, bars: "Bars", warnings: list[str]) -> dict[str, Any]:
+def described(bars: "Bars", warnings: list[str]) -> dict[str, Any]:
     from assay.sandbox.bars import interval_name, iso
+    from assay.sandbox.catalogue import PRICE_FIELDS
 
     def bar(index: int) -> dict[str, Any]:
-        prices = {
-            name: float(getattr(bars, name)[index]) for name in ("open", "high", "low", "close")
-        }
+        prices = {name: float(getattr(bars, name)[index]) for name in PRICE_FIELDS[:4]}
         return {"time": iso(bars.time[index]), **prices}
 
     return {
-        "market": market,
         "interval": interval_name(bars.bar_seconds),
         "bars": len(bars),
         "first": bar(0),
         "last": bar(-1),
+        "volume": float(bars.volume.sum()),
         "warnings": warnings,
     }
 
 
-def _show(value: dict[str, Any]) -> None:
+def show_bars(value: dict[str, Any]) -> None:
     from assay.factory.cli import display
+    from assay.sandbox.problems import printable
 
-    display.say(display.labelled(value["market"], value["labels"]), "bold")
+    name, hidden = printable(value.get("market") or value["file"]), value.get("hidden")
+    display.say(display.labelled(name, value.get("labels", [])), "bold")
+    new = f", {value['added']:,} of them new" if "added" in value else ""
     display.pairs(
         {
-            "Bars": f"{value['bars']:,} of {value['interval']}, {value['added']:,} of them new",
-            "First": f"{value['first']['time']}, closing at {value['first']['close']:g}",
-            "Last": f"{value['last']['time']}, closing at {value['last']['close']:g}",
-            "Hidden": f"{value['hidden']:,} bars, until the clock passes them"
-            if value["hidden"]
-            else None,
+            "Bars": f"{value['bars']:,} of {value['interval']}{new}",
+            "Volume in all": f"{value['volume']:,.10g}",
+            "Hidden": f"{hidden:,} bars, until the clock passes them" if hidden else None,
         }
+    )
+    display.table(
+        ["", *map(str.capitalize, value["first"])],
+        (
+            [end.capitalize(), time, *(f"{number:.10g}" for number in numbers)]
+            for end in ("first", "last")
+            for time, *numbers in [value[end].values()]
+        ),
+        text_columns=2,
     )
     for one in value.get("episodes", ()):
         display.say(f"  {one['kind']} for {one['days']} days from {one['start'][:10]}")

@@ -12,6 +12,8 @@ from typing import Annotated, Any
 
 import typer
 
+from assay.factory.cli import price_flags
+
 HomeOption = Annotated[
     Path | None,
     typer.Option("--home", metavar="DIR", help="The home. Default: $ASSAY_HOME, or ./.assay."),
@@ -57,8 +59,13 @@ def group(summary: str, *functions: Callable[..., Answer]) -> typer.Typer:
 
 
 def _add_command(app: typer.Typer, function: Callable[..., Answer]) -> None:
-    """Add a function as a command that takes --json. It is told so if it has `as_json`."""
+    """Add a function as a command that takes --json. It is told so if it has `as_json`.
+
+    In place of a parameter `hints`, the command gets the flags for reading a price file.
+    """
     signature = inspect.signature(function)
+    reads_prices = "hints" in signature.parameters
+    flags = dict(inspect.signature(price_flags.hints).parameters) if reads_prices else {}
 
     @wraps(function)
     def run(context: typer.Context, as_json: bool, **arguments: Any) -> None:
@@ -70,6 +77,8 @@ def _add_command(app: typer.Typer, function: Callable[..., Answer]) -> None:
             f"Warning: {message}", file=sys.stderr
         )
         try:
+            if reads_prices:
+                arguments["hints"] = price_flags.hints(**{one: arguments.pop(one) for one in flags})
             answer = function(**arguments)
         except _expected_errors() as error:
             answer = failure(error)
@@ -85,8 +94,8 @@ def _add_command(app: typer.Typer, function: Callable[..., Answer]) -> None:
         inspect.Parameter("context", named, annotation=typer.Context),
         *(
             one.replace(kind=named)
-            for one in signature.parameters.values()
-            if one.name != "as_json"
+            for one in (*signature.parameters.values(), *flags.values())
+            if one.name not in ("as_json", "hints")
         ),
         inspect.Parameter("as_json", named, annotation=_JsonOption, default=False),
     ]

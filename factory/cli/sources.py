@@ -1,11 +1,15 @@
 """The commands that need no home: check and backtest."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from assay.factory.cli.frame import Answer, HtmlOption, SourceArgument
+from assay.factory.cli.price_flags import FILE_HELP
+
+if TYPE_CHECKING:
+    from assay.factory.markets.reading.hints import Hints
 
 
 def check(
@@ -42,7 +46,8 @@ def _show_check(value: dict[str, Any]) -> None:
 
 def backtest(
     file: SourceArgument,
-    prices: Annotated[Path, typer.Option(metavar="FILE", help="Bars, as CSV or gzipped CSV.")],
+    prices: Annotated[Path, typer.Option(metavar="FILE", help=FILE_HELP)],
+    hints: "Hints",
     cash: Annotated[float, typer.Option(help="Starting cash.")] = 10_000,
     fee_bps: Annotated[float, typer.Option(help="Fee, in basis points of each fill.")] = 5,
     slippage_bps: Annotated[float, typer.Option(help="Slippage, in basis points.")] = 2,
@@ -88,6 +93,7 @@ def backtest(
         end=end,
         interval=interval,
         folds=folds,
+        **vars(hints),
     )
     value = backtest_report.as_json(result)
     if trades is not None:

@@ -1,94 +1,108 @@
-"""Read a CSV file of prices, plain or gzipped."""
+"""Read a file of prices, in any layout that leaves no doubt about its bars."""
 
-import gzip
+import csv
+import lzma
 import re
-import warnings
+import zipfile
 import zlib
-from collections.abc import Iterator
-from io import StringIO
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from assay.factory.markets.prices import Prices, clean, price_columns
-from assay.factory.markets.times import TimeColumn
+from assay.factory.markets.prices import Prices, clean, listed_rows, not_a_number
+from assay.factory.markets.reading import columns, headerless, numbers, time_cells, unpacking
+from assay.factory.markets.reading.columns import Columns
+from assay.factory.markets.reading.headers import OHLC
+from assay.factory.markets.reading.hints import NO_HINTS, Hints
+from assay.factory.markets.reading.table import Table, no_bars, texts
+from assay.factory.markets.reading.time_column import TimeColumn
 from assay.factory.refusal import Refusal
 from assay.sandbox.bars import Floats, Integers
 
-_ROWS_AT_A_TIME = 100_000
-_TIME_NAMES = ("datetime", "timestamp", "opentime", "gmttime", "date", "time", "unix", "unnamed0")
+_DAMAGE = (OSError, EOFError, csv.Error, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
+_A_ZONE = re.compile(r"(?i:local)|(UTC|GMT) ?[+-]0?[1-9]|\b(?!GMT)[A-Z]{1,2}[SD]?T\b|\w/\w+_")
 
 
-def read(path: Path) -> Prices:
+def read(path: Path, hints: Hints = NO_HINTS) -> Prices:
     try:
-        return clean(*_columns(path))
+        with unpacking.table_in(path, hints) as table:
+            return _prices(table, hints)
     except Refusal as refusal:
-        raise Refusal(refusal.code, f"{path}: {refusal}") from None
-
-
-def _columns(path: Path) -> tuple[Integers, dict[str, Floats], Integers]:
-    """The times, the prices and the line numbers. Text is held for only a part at a time."""
-    time, parts, rows = TimeColumn(), [], []
-    for table in _tables(path):
-        time.add(_time_cells(table))
-        parts.append(price_columns(table))
-        rows.append(table.index.to_numpy())
-    if not parts:
-        raise Refusal("bad_prices", "There is a header but no bars. Give a file with prices.")
-    prices = {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
-    return time.seconds(), prices, np.concatenate(rows)
-
-
-def _tables(path: Path) -> Iterator[pd.DataFrame]:
-    """The file's rows in parts, indexed by their line numbers."""
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with opener(path, "rt", encoding="utf-8-sig") as file, warnings.catch_warnings():
-            warnings.simplefilter("error", pd.errors.ParserWarning)
-            blank_lines = 0
-            while (header := file.readline(10_000)).isspace():
-                blank_lines += 1
-            separator = max(",;\t|", key=header.count)
-            if header:  # A title or a missing header is named as such, before its rows confuse.
-                price_columns(pd.read_csv(StringIO(header), sep=separator, skipinitialspace=True))
-            file.seek(0)
-            tables = pd.read_csv(
-                file,
-                sep=separator,
-                skiprows=blank_lines,
-                skip_blank_lines=False,
-                skipinitialspace=True,
-                index_col=False,
-                low_memory=False,
-                chunksize=_ROWS_AT_A_TIME,
-            )
-            for table in tables:
-                table.index += blank_lines + 2
-                if len(table := table.dropna(how="all")):
-                    yield table
+        code, message = refusal.code, refusal.message
     except FileNotFoundError:
-        raise Refusal("no_such_file", "There is no such file. Check the path.") from None
-    except UnicodeDecodeError:
-        raise Refusal("bad_prices", "This is not UTF-8 text. Save it as CSV in UTF-8.") from None
-    except pd.errors.ParserWarning:
-        message = "A row has more cells than the header. Remove any commas inside numbers."
-        raise Refusal("bad_prices", message) from None
-    except pd.errors.EmptyDataError:
-        raise Refusal("bad_prices", "The file is empty. Give a CSV file of prices.") from None
-    except (OSError, EOFError, zlib.error, pd.errors.ParserError) as error:
+        code, message = "no_such_file", "There is no such file. Check the path."
+    except _DAMAGE as error:
         cause = str(getattr(error, "strerror", None) or error).strip()
+        code, message = "bad_prices", f"It cannot be read ({cause:.100}). Give a whole file."
+    raise Refusal(code, f"{path}: {message}")
+
+
+def _prices(table: Table, hints: Hints) -> Prices:
+    """Text is held for only a part of the rows at a time."""
+    found = columns.of_table(table, hints)
+    notes, time = list(found.notes), TimeColumn(hints)
+    decimal = hints.decimal or _decimal_mark(table, found, notes)
+    parts: list[dict[str, Floats]] = []
+    kept, remarks = list[Integers](), list[int]()
+    for part in table.parts(found.time, decimal):
+        values, is_bar = _bars_in(part, found, decimal, remarks)
+        if is_bar.any():
+            time.add([part[place][is_bar] for place in found.time])
+            parts.append(values)
+            kept.append(part.index.to_numpy()[is_bar])
+    if not parts:
+        raise no_bars()
+    if remarks:
+        notes.append(f"There is text, and no bar, on {listed_rows(np.array(remarks))}: left out.")
+
+    rows = np.concatenate(kept)
+    seconds = time.seconds(rows)
+    name = " ".join(table.names[place] for place in found.time) if table.names else ""
+    if time.has_naive_clock and hints.timezone is None and _A_ZONE.search(name):
+        notes.append(f"The times of {name!r:.40} were taken as UTC; --timezone changes that.")
+    values = {role: np.concatenate([part.pop(role) for part in parts]) for role in found.prices}
+    prices = clean(seconds, values, rows)
+    if found.is_inferred:
+        headerless.check_open_and_close(prices.bars)
+    return replace(prices, warnings=notes + prices.warnings)
+
+
+def _bars_in(
+    part: pd.DataFrame, found: Columns, decimal: str, remarks: list[int]
+) -> tuple[dict[str, Floats], numbers.Flags]:
+    """A row with neither a time nor a price is blank, or a remark: a footer, or a header again."""
+    read = {role: numbers.read(part[place], decimal) for role, place in found.prices.items()}
+    is_bar = ~np.all([np.isnan(read[role][0]) for role in OHLC], axis=0)
+    if not is_bar.all():
+        others = part[~is_bar].dropna(how="all")
+        for row, cell in zip(others.index, texts(others[found.time[0]]), strict=True):
+            is_bar[row - part.index[0]] = has_time = time_cells.is_time(cell)
+            if not has_time and (cell or any(texts(others.loc[row]))):
+                remarks.append(row)
+    for role, (_, bad) in read.items():
+        if (bad & is_bar).any():
+            at = (bad & is_bar).argmax()
+            raise not_a_number(part.index[at], role, part[found.prices[role]].iloc[at], decimal)
+    return {role: values[is_bar] for role, (values, _) in read.items()}, is_bar
+
+
+def _decimal_mark(table: Table, found: Columns, notes: list[str]) -> str:
+    """1,234 alone could be either. So could 1.234, except where cells are parted by commas."""
+    places, doubt = [*found.prices.values()], None
+    for part in chain([table.sample], table.parts(places, ".")):
+        mark, either = numbers.decimal_mark(cell for at in places for cell in texts(part[at]))
+        doubt = doubt or either
+        if mark or (table.separator == "," and "," not in (doubt or "")):
+            return mark or "."
+    if doubt and ("," in doubt or table.separator == ";"):
         raise Refusal(
-            "bad_prices", f"It cannot be read ({cause}). Give a whole CSV file."
-        ) from None
-
-
-def _time_cells(table: pd.DataFrame) -> "pd.Series[str]":
-    names = {re.sub(r"[^a-z0-9]", "", str(name).lower()): name for name in table.columns}
-    time_name = next((names[name] for name in _TIME_NAMES if name in names), None)
-    if time_name is None:
-        raise Refusal("bad_prices", "No column holds the time. Name one time, date or timestamp.")
-    cells = table[time_name].astype(str).fillna("")
-    if time_name == names.get("date") and "time" in names:
-        cells += " " + table[names["time"]].astype(str).fillna("")
-    return cells
+            "ambiguous_numbers",
+            f"The mark in numbers such as {doubt!r:.40} could part the decimals or the thousands, "
+            "and no row settles it. Add --decimal-point or --decimal-comma.",
+        )
+    if doubt:
+        notes.append(f"{doubt!r:.40} was read with a decimal point; --decimal-comma changes that.")
+    return "."

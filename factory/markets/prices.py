@@ -4,16 +4,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from assay.factory.markets.reading import columns, numbers
+from assay.factory.markets.reading.headers import OHLC
 from assay.factory.refusal import Refusal
 from assay.sandbox import Bars
-from assay.sandbox.bars import DAY, Floats, Integers
-from assay.sandbox.catalogue import PRICE_FIELDS
+from assay.sandbox.bars import DAY, Floats, Integers, interval_name, iso
 
-_OHLC = PRICE_FIELDS[:4]
 # Wider than any market, and narrow enough that no product of prices overflows.
 _LOWEST_PRICE, _HIGHEST_PRICE = 1e-18, 1e18
+# The smallest usual split is three for two.
+_SPLIT_LIKE = 1.4
 
 
 @dataclass(frozen=True)
@@ -32,72 +33,58 @@ def from_frame(frame: pd.DataFrame) -> Prices:
         )
     ticks = int(np.timedelta64(1, "s") / np.timedelta64(1, frame.index.unit))
     time = frame.index.to_numpy(f"datetime64[{frame.index.unit}]").view(np.int64) // ticks
-    return clean(time, price_columns(frame), np.arange(1, len(frame) + 1))
+    names = [str(name) for name in frame.columns.tolist()]
+    found = {}
+    for role, place in columns.of_frame(names).items():
+        found[role], bad = numbers.read(cells := frame.iloc[:, place], ".")
+        if bad.any():
+            raise not_a_number(int(bad.argmax()) + 1, role, cells.iloc[bad.argmax()], ".")
+    return clean(time, found, np.arange(1, len(frame) + 1))
 
 
-def price_columns(table: pd.DataFrame) -> dict[str, Floats]:
-    """The price and volume columns, whatever their letter case. An empty cell is NaN."""
-    names = [str(name).strip().lower() for name in table.columns]
-    if missing := [name for name in _OHLC if name not in names]:
-        raise Refusal(
-            "bad_prices",
-            f"There is no column {', '.join(missing)} among {', '.join(names)!r:.200}. The first "
-            "row must name the columns time, open, high, low, close and, if there is one, volume. "
-            "Remove any title above it.",
-        )
-    if twice := [name for name in PRICE_FIELDS if names.count(name) > 1 or f"{name}.1" in names]:
-        raise Refusal("bad_prices", f"Two columns are called {twice[0]}. Remove one.")
-    return {
-        name: _numbers(table[table.columns[names.index(name)]], name)
-        for name in PRICE_FIELDS
-        if name in names
-    }
+def not_a_number(row: int, role: str, cell: object, decimal: str) -> Refusal:
+    return Refusal(
+        "bad_prices",
+        f"Row {row}: {role} is {str(cell)!r:.40}, which is not a number like the others, such as "
+        f"1234{decimal}5. Correct it, or leave the cell empty.",
+    )
 
 
-def _numbers(cells: "pd.Series[float]", name: str) -> Floats:
-    if cells.dtype.kind not in "fiu":
-        numbers = pd.to_numeric(cells, errors="coerce")
-        if (bad := numbers.isna() & cells.notna()).any():
-            raise Refusal(
-                "bad_prices",
-                f"Row {bad.idxmax()}: {name} is {cells[bad].iloc[0]!r:.40}, which is not a plain "
-                "number. Write it as 1234.5, with a decimal point and no other marks.",
-            )
-        cells = numbers
-    return np.array(cells.to_numpy(float, na_value=np.nan), np.float64)
-
-
-def clean(time: Integers, columns: dict[str, Floats], rows: Integers) -> Prices:
+def clean(time: Integers, values: dict[str, Floats], rows: Integers) -> Prices:
     """Sort the rows, drop empty and repeated ones, and refuse impossible prices."""
     warnings = []
-    if "volume" not in columns:
+    if "volume" not in values:
         warnings.append("There is no volume column, so bar.volume is 0.")
-    volume = columns["volume"] if "volume" in columns else np.zeros(len(time))
-    opens, high, low, close = (columns[name] for name in _OHLC)
+    volume = values["volume"] if "volume" in values else np.zeros(len(time))
+    opens, high, low, close = (values[name] for name in OHLC)
     steps = np.diff(time)
     bars = Bars(time, opens, high, low, close, volume, DAY)
     if _is_spotless(bars, steps):
-        return Prices(replace(bars, bar_seconds=_usual_step(steps)), warnings)
+        bars = replace(bars, bar_seconds=_usual_step(steps))
+        return Prices(bars, warnings + _breaks(bars, steps, rows))
 
-    least = np.minimum(np.minimum(opens, close), np.minimum(high, low))
-    most = np.maximum(np.maximum(opens, close), np.maximum(high, low))
+    least = np.fmin(np.fmin(opens, close), np.fmin(high, low))
+    most = np.fmax(np.fmax(opens, close), np.fmax(high, low))
 
     if (bad := (least < _LOWEST_PRICE) | (most > _HIGHEST_PRICE)).any():
         raise Refusal(
             "bad_prices",
-            f"A price is zero, negative or beyond belief on {_rows(rows, bad)}. "
+            f"A price is zero, negative or beyond belief on {listed_rows(rows[bad])}. "
             "Correct or remove that.",
         )
     if (bad := (volume < 0) | np.isinf(volume)).any():
         raise Refusal(
-            "bad_prices", f"The volume is negative or infinite on {_rows(rows, bad)}. Correct it."
+            "bad_prices",
+            f"The volume is negative or infinite on {listed_rows(rows[bad])}. Correct it.",
         )
-    if (empty := np.isnan(least)).any():
-        warnings.append(f"A price is missing on {_rows(rows, empty)}: left out.")
+    if (empty := np.isnan(opens + high + low + close)).any():
+        warnings.append(f"A price is missing on {listed_rows(rows[empty])}: left out.")
     if (odd := (least < low) | (most > high)).any():
-        warnings.append(f"The high and low do not enclose the bar on {_rows(rows, odd)}: kept.")
+        warnings.append(
+            f"The high and low do not enclose the bar on {listed_rows(rows[odd])}: kept."
+        )
     if (unknown := np.isnan(volume) & ~empty).any():
-        warnings.append(f"The volume is missing on {_rows(rows, unknown)}: taken as 0.")
+        warnings.append(f"The volume is missing on {listed_rows(rows[unknown])}: taken as 0.")
         volume = np.nan_to_num(volume)
     if empty.all():
         raise Refusal("bad_prices", "No row has all four prices. Give at least one whole bar.")
@@ -107,12 +94,39 @@ def clean(time: Integers, columns: dict[str, Floats], rows: Integers) -> Prices:
         kept = np.flatnonzero(~empty)
         kept = kept[np.argsort(time[kept], kind="stable")]
         if (repeated := np.diff(time[kept], append=time.max() + 1) == 0).any():
-            warnings.append(
-                f"The time of {_rows(rows[kept], repeated)} comes again: the later row is used."
-            )
+            earlier = listed_rows(rows[kept][repeated])
+            warnings.append(f"The time of {earlier} comes again: the later row is used.")
             kept = kept[~repeated]
-    bars = replace(bars, volume=volume, bar_seconds=_usual_step(np.diff(time[kept])))
-    return Prices(bars[kept], warnings)
+    steps = np.diff(time[kept])
+    bars = replace(bars, volume=volume, bar_seconds=_usual_step(steps))[kept]
+    return Prices(bars, warnings + _breaks(bars, steps, rows[kept]))
+
+
+def _breaks(bars: Bars, steps: Integers, rows: Integers) -> list[str]:
+    """What is odd between a bar and the one before. Summer time and short months are not."""
+    found, length, later = [], bars.bar_seconds, rows[1:]
+    if not len(steps):
+        return []
+    if steps.max() >= 1.5 * length:
+        widest = steps.argmax()
+        found.append(
+            f"There is a gap before {listed_rows(later[steps >= 1.5 * length])}: nothing is filled "
+            f"in. The longest is from {iso(bars.time[widest] + length)} to "
+            f"{iso(bars.time[widest + 1])}, before row {later[widest]}."
+        )
+    if steps.min() < 0.8 * length:
+        found.append(
+            f"Most bars last {interval_name(length)}, but one opens sooner on "
+            f"{listed_rows(later[steps < 0.8 * length])}: kept."
+        )
+    jumps = bars.open[1:] / bars.close[:-1]
+    if jumps.max() > _SPLIT_LIKE or jumps.min() < 1 / _SPLIT_LIKE:
+        odd = (jumps > _SPLIT_LIKE) | (jumps < 1 / _SPLIT_LIKE)
+        found.append(
+            f"The price jumps between bars as it would in a split on {listed_rows(later[odd])}, "
+            f"first by x{jumps[odd][0]:.3g}: kept. If it was a split, give adjusted prices."
+        )
+    return found
 
 
 def _is_spotless(bars: Bars, steps: Integers) -> bool:
@@ -138,7 +152,6 @@ def _usual_step(steps: Integers) -> int:
     return int(values[counts.argmax()])
 
 
-def _rows(rows: Integers, which: NDArray[np.bool_]) -> str:
-    found = rows[which]
+def listed_rows(found: Integers) -> str:
     more = f" and {len(found) - 5:,} more" if len(found) > 5 else ""
     return f"row{'s' * (len(found) > 1)} {', '.join(map(str, found[:5]))}{more}"

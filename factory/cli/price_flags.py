@@ -1,0 +1,35 @@
+"""The flags that settle what a price file leaves open. Each command that reads one has them."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from assay.factory.markets.reading.hints import Hints
+
+FILE_HELP = "Bars, as CSV, JSON, Parquet or Feather; plain, gzipped or zipped."
+
+
+def hints(
+    day_first: Annotated[bool, typer.Option("--day-first", help="01/02/2024 is 1 Feb.")] = False,
+    month_first: Annotated[bool, typer.Option("--month-first", help="It is 2 Jan.")] = False,
+    year_first: Annotated[bool, typer.Option("--year-first", help="24/02/01 is 1 Feb.")] = False,
+    decimal_point: Annotated[
+        bool, typer.Option("--decimal-point", help="1,234 is over a thousand.")
+    ] = False,
+    decimal_comma: Annotated[bool, typer.Option("--decimal-comma", help="It is under 2.")] = False,
+    timezone: Annotated[
+        str | None, typer.Option(metavar="ZONE", help="Of times with no offset. Default: UTC.")
+    ] = None,
+    columns: Annotated[
+        str | None,
+        typer.Option(metavar="LIST", help="Such as close=Last, or time,-,open,high,low,close."),
+    ] = None,
+) -> "Hints":
+    from assay.factory.markets.reading.hints import DAY_FIRST, MONTH_FIRST, YEAR_FIRST, Hints
+
+    orders = {DAY_FIRST: day_first, MONTH_FIRST: month_first, YEAR_FIRST: year_first}
+    if sum(orders.values()) > 1 or (decimal_point and decimal_comma):
+        raise typer.BadParameter("Give one order of dates, and one decimal mark, at most.")
+    dates = next((order for order, is_given in orders.items() if is_given), None)
+    return Hints(dates, "." if decimal_point else "," if decimal_comma else None, timezone, columns)

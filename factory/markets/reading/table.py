@@ -1,0 +1,54 @@
+"""A file's cells, whatever its format, and the limits on how many there may be."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from assay.factory.refusal import Refusal
+
+MOST_BYTES, MOST_ROWS = 512 * 2**20, 10_000_000
+ROWS_AT_A_TIME, SAMPLE_ROWS = 100_000, 300
+
+
+@dataclass(frozen=True)
+class Table:
+    """Frames have numbered columns, and are indexed by the row numbers that a person would see.
+
+    `parts` takes the columns that must be left as they are written, and the decimal mark by which
+    others may be made numbers. `names` is None without a header.
+    """
+
+    names: list[str] | None
+    sample: pd.DataFrame
+    parts: Callable[[Sequence[int], str], Iterator[pd.DataFrame]]
+    separator: str | None = None
+
+
+def frame(rows: list[list[Any]], numbers: Sequence[int], width: int) -> pd.DataFrame:
+    even = [row if len(row) == width else (row + [None] * width)[:width] for row in rows]
+    return pd.DataFrame(even, pd.Index(numbers), range(width), dtype=object)
+
+
+def texts(cells: "pd.Series[str]") -> list[str]:
+    """A missing cell is empty."""
+    return [str(cell).strip() for cell in cells.to_numpy(object, na_value="").tolist()]
+
+
+def mostly(cells: "pd.Series[str]", test: Callable[[str], bool]) -> bool:
+    filled = [cell for cell in texts(cells[:50]) if cell]
+    return 2 * sum(map(test, filled)) > len(filled)
+
+
+def check_size(*, unpacked_bytes: int = 0, rows: int = 0) -> None:
+    if unpacked_bytes > MOST_BYTES or rows > MOST_ROWS:
+        raise Refusal(
+            "file_too_large",
+            f"A price file may hold {MOST_BYTES / 2**20:,.0f} MB once it is unpacked, and "
+            f"{MOST_ROWS:,} rows. Split it and import each part, or export longer bars.",
+        )
+
+
+def no_bars() -> Refusal:
+    return Refusal("bad_prices", "There are no bars in it. Give a file with prices.")

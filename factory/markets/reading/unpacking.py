@@ -1,0 +1,99 @@
+"""Open a file by what it holds, whatever it is called, and never unpack more than the limit."""
+
+import gzip
+import io
+import stat
+import zipfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path, PurePosixPath
+from tempfile import TemporaryFile
+from typing import IO
+
+from charset_normalizer import from_bytes
+
+from assay.factory.markets.reading import arrow, delimited, documents
+from assay.factory.markets.reading.hints import Hints
+from assay.factory.markets.reading.table import Table, check_size
+from assay.factory.refusal import Refusal
+
+_HEAD_BYTES = 2**16
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_PART_OF_A_CHARACTER = bytes(range(128, 256))
+_WORKBOOK = "This is a spreadsheet's own format. Save the sheet as CSV."
+
+
+@contextmanager
+def table_in(path: Path, hints: Hints) -> Iterator[Table]:
+    with ExitStack() as stack:
+        file: IO[bytes] = stack.enter_context(path.open("rb"))
+        check_size(unpacked_bytes=(status := path.stat()).st_size)
+        if not stat.S_ISREG(status.st_mode):
+            file = _copy(file, stack)
+        if _head(file).startswith(b"PK"):
+            file = _copy(_only_member(stack.enter_context(zipfile.ZipFile(file))), stack)
+        if _head(file).startswith(b"\x1f\x8b"):
+            file = _copy(gzip.GzipFile(fileobj=file, mode="rb"), stack)
+        yield _table(file, hints, stack)
+
+
+def _table(file: IO[bytes], hints: Hints, stack: ExitStack) -> Table:
+    head = _head(file)
+    if head.startswith(b"PAR1"):
+        return arrow.parquet(file)
+    if head.startswith(b"ARROW1"):
+        return arrow.feather(file)
+    if head.startswith(b"\xd0\xcf\x11\xe0"):
+        raise Refusal("bad_prices", _WORKBOOK)
+    if len(head) == _HEAD_BYTES:
+        head = head.rstrip(_PART_OF_A_CHARACTER)
+    found = from_bytes(head, cp_isolation=_ENCODINGS, threshold=100).best()
+    if found is None or "\0" in (start := str(found).lstrip("\ufeff \t\r\n")):
+        raise Refusal(
+            "bad_prices", "This is not CSV, JSON, Parquet or Feather. Save it as CSV in UTF-8."
+        )
+    if not start:
+        raise Refusal("bad_prices", "The file is empty. Give a file of prices.")
+    encoding = "utf_8_sig" if found.encoding == "utf_8" else found.encoding
+    text = stack.enter_context(io.TextIOWrapper(file, encoding, errors="replace"))
+    return documents.table(text) if documents.is_json(start) else delimited.table(text, hints)
+
+
+def _head(file: IO[bytes]) -> bytes:
+    head = file.read(_HEAD_BYTES)
+    file.seek(0)
+    return head
+
+
+def _copy(source: IO[bytes] | gzip.GzipFile, stack: ExitStack) -> IO[bytes]:
+    copy = stack.enter_context(TemporaryFile())  # noqa: SIM115
+    while block := source.read(2**20):
+        copy.write(block)
+        check_size(unpacked_bytes=copy.tell())
+    copy.seek(0)
+    return copy
+
+
+def _only_member(archive: zipfile.ZipFile) -> IO[bytes]:
+    """Beside the prices there may be notes, and what macOS adds."""
+    if {"[Content_Types].xml", "mimetype"}.intersection(archive.namelist()):
+        raise Refusal("bad_prices", _WORKBOOK)
+    files = {
+        PurePosixPath(one.filename): one
+        for one in archive.infolist()
+        if not one.is_dir() and not PurePosixPath(one.filename).name.startswith(".")
+    }
+    notes = ("", ".txt", ".md", ".pdf", ".checksum")
+    names = [name for name in files if name.suffix.lower() not in notes] or list(files)
+    if len(names) != 1:
+        raise Refusal(
+            "bad_prices",
+            f"The archive holds {len(names):,} files ({', '.join(map(str, names))!r:.200}). "
+            "Unpack it, and give one at a time.",
+        )
+    check_size(unpacked_bytes=files[names[0]].file_size)
+    try:
+        return archive.open(files[names[0]])
+    except RuntimeError:
+        message = "The archive has a password, or an unusual compression. Unpack it yourself."
+        raise Refusal("bad_prices", message) from None
