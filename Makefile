@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .uv/bin/uv
 BIN := .venv/bin
 
-.PHONY: demo test lint install lock benchmark benchmark-demo benchmark-search forge-real calibrate fuzz
+.PHONY: demo test lint install lock benchmark benchmark-demo benchmark-search benchmark-trading forge-real calibrate fuzz
 
 demo: install
 	$(BIN)/assay demo
@@ -30,6 +30,10 @@ benchmark-demo: install
 benchmark-search: install
 	$(BIN)/python benchmarks/evolve_scale.py
 	$(BIN)/python benchmarks/evolution_or_random.py
+
+benchmark-trading: install
+	$(BIN)/python benchmarks/large_files.py
+	$(BIN)/python benchmarks/many_seats.py
 
 # The model's server needs PyTorch, so it gets an environment of its own.
 forge-real: install .model/bin/transformers

@@ -12,6 +12,7 @@ counts it, `holdout.open_for` may test it on the sealed bars, and `_seat` regist
 
 from collections.abc import Callable
 from contextlib import suppress
+from threading import Event
 from typing import TYPE_CHECKING
 
 from assay import sandbox
@@ -138,11 +139,20 @@ def give_seat(home: Home, typed_hash: str) -> str:
     return code_hash
 
 
-def run(home: Home, until: int | None, watcher: Progress, chore: Chore | None = None) -> None:
-    """Trade the seats on paper, fund those that pass the forward gate, and demote by the rules."""
+def run(
+    home: Home,
+    until: int | None,
+    watcher: Progress,
+    chore: Chore | None = None,
+    stop: Event | None = None,
+) -> None:
+    """Trade the seats on paper, fund those that pass the forward gate, and demote by the rules.
+
+    This moves a replay home's clock. `service.running` does the same for a live one.
+    """
     from assay.factory.trading import trader  # It loads web3.
 
-    trader.run(home, until, watcher, chore)
+    trader.replay(home, until, watcher, chore, stop)
 
 
 def demote(home: Home, typed_hash: str, reason: str) -> str:

@@ -12,7 +12,7 @@ from assay.factory.home import Home
 from assay.factory.markets import store
 from assay.factory.research import report
 from assay.factory.scoring import deflation, forecast, stress
-from assay.factory.trading import champion, paper
+from assay.factory.trading import champion, gaps, paper
 from assay.factory.trading.evidence import Evidence
 from assay.registry.ledger import Stage, Transaction, queries
 from assay.registry.ledger import tables as t
@@ -191,8 +191,12 @@ def _seat(home: Home, db: Transaction, seat: t.SeatRow) -> Record:
     record, limits = paper.on_record(home, db, seat), evidence.thresholds
     now, traded = asdict(paper.standing(record)), record.account.bars
     forward = {name: now.pop(name) for name in ("bars", "fills", "equity", "e_value")}
+    short = gaps.against_history(evidence, record.account)
+    apart = gaps.against_paper(db, evidence, record.account)
     return {
         "forward": forward,
+        "paper_against_history": short and asdict(short),
+        "vault_against_paper": apart and asdict(apart),
         "forecast": _forecast(evidence.forecast, record.account),
         "warnings": _warnings(evidence),
         "seat": {
@@ -251,6 +255,8 @@ def _market(home: Home, db: Transaction, name: str) -> Record:
         **asdict(market.costs),
         "trials": queries.trial_count(db, name),
         "champion": champion.current(db, name),
+        "feed": market.origin and asdict(market.origin),
+        "hold": store.held(db, name),
         "simulated": market.simulated,
         "labels": home.labels(simulated=market.simulated),
     }

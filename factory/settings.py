@@ -56,12 +56,24 @@ class Model(BaseModel):
         return bool(self.input_price or self.output_price)
 
 
+class Service(BaseModel):
+    """How `assay run` keeps a live home."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    poll_seconds: Annotated[float, Field(ge=0.1, le=3_600)] = 30.0
+    stale_seconds: Annotated[float, Field(ge=1, le=10**7)] = 120.0
+    term_warning_days: Annotated[float, Field(ge=0, le=365)] = 3.0
+    webhook_url: str = ""
+
+
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     gate: Thresholds = Thresholds()
     wallets: Wallets = Wallets()
     model: Model = Model()
+    service: Service = Service()
 
 
 def read(path: Path) -> Settings:

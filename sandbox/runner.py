@@ -134,6 +134,12 @@ class Runner:
         self._at: list[int] = []
         self._targets: list[float] = []
 
+    def extend(self, bars: Bars) -> None:
+        """Go on in lock-step with these bars, which begin with those so far."""
+        self._bars, self._table = bars, ColumnTable(bars)
+        with self._reporting():
+            _, self._columns = self._table.select(self._declared)
+
     def step(self, stop: int) -> None:
         """Lock-step up to bar `stop`: a bar is sent only after the decision before it is in."""
         latest = self._targets[-1] if self._targets else 0.0

@@ -7,8 +7,10 @@ from assay.factory.cli import (
     data,
     demo,
     doctor,
+    fetch,
     homes,
     registry,
+    run,
     search,
     sources,
     strategies,
@@ -21,13 +23,18 @@ app = group(
     "Backtest untrusted trading strategies, and give capped wallets to the proven few.",
     *(demo.demo, sources.check, sources.backtest, homes.init, homes.status, strategies.submit),
     *(search.evolve, search.forge, search.calls),
-    *(strategies.paper, strategies.demote, homes.run, strategies.list_, strategies.show),
+    *(strategies.paper, strategies.demote, run.run, strategies.list_, strategies.show),
     *(analysis.metrics, analysis.compare, analysis.decay, calibrate.calibrate, doctor.doctor),
 )
 app.callback()(remember_home)
 app.add_typer(
     group(
-        "Read price files, and keep markets.", data.show, data.import_, data.simulate, data.list_
+        "Read price files, and keep markets.",
+        data.show,
+        data.import_,
+        fetch.fetch,
+        data.simulate,
+        data.list_,
     ),
     name="data",
 )

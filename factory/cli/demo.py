@@ -109,7 +109,7 @@ def _search(home: "Home", market: str, seed: int, say: Say, quiet: bool) -> None
 def _trade(home: "Home", say: Say, quiet: bool) -> list[str | None]:
     from assay.factory import demo as story
     from assay.factory import records
-    from assay.factory.cli import homes, views
+    from assay.factory.cli import run, views
 
     refusals = []
 
@@ -130,7 +130,7 @@ def _trade(home: "Home", say: Say, quiet: bool) -> list[str | None]:
             if swaps := sum(receipt["transaction"] is not None for receipt in receipts):
                 say(f"{'':14}Its vault made {swaps} trades, each with a signed receipt.")
 
-    if not homes.run_and_tell(home, None, tell, quiet):
+    if not run.run_and_tell(home, None, tell, quiet):
         say("  Nothing passed the forward gate.")
     return refusals
 

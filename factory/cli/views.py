@@ -7,6 +7,7 @@ from assay.factory import verdict_text
 from assay.factory.cli import display
 from assay.factory.records import Record
 from assay.factory.scoring.forward import e_text
+from assay.factory.trading import post_mortem
 from assay.sandbox import Problem
 
 _VERDICT_STYLES = {"edge": "bold green", "cannot_tell": "bold yellow", "worse": "bold red"}
@@ -28,6 +29,10 @@ def markets(entries: list[Record]) -> None:
         ),
         text_columns=2,
     )
+    for one in entries:
+        if feed := one["feed"]:
+            held = f" On hold: {one['hold']}" if one["hold"] else ""
+            display.say(f"  {one['market']} follows {feed['symbol']} on {feed['provider']}.{held}")
 
 
 def strategies(entries: list[Record]) -> None:
@@ -52,11 +57,10 @@ def strategies(entries: list[Record]) -> None:
     )
 
 
-def event(entry: Record) -> None:
-    who = f"{entry['code_hash'][:10]}  " if "code_hash" in entry else ""
-    display.say(
-        f"  {entry['time'][:10]}  {who}{entry['stage'] or entry['name']}: {entry['reason']}"
-    )
+def event(entry: Record, *, with_clock: bool = False) -> None:
+    who = f"{entry['code_hash'][:10]}  " if entry.get("code_hash") else ""
+    when = entry["time"] if with_clock else entry["time"][:10]
+    display.say(f"  {when}  {who}{entry['stage'] or entry['name']}: {entry['reason']}")
 
 
 def generation(report: Record) -> None:
@@ -187,3 +191,8 @@ def _seat(record: Record) -> None:
             "Receipts": ", ".join(f"{count} {name}" for name, count in kinds.items()) or None,
         }
     )
+    if not record["post_mortem"]:  # That has the same.
+        if gap := record["paper_against_history"]:
+            display.say(f"\n{post_mortem.history_text(gap)}")
+        if gap := record["vault_against_paper"]:
+            display.say(f"\n{post_mortem.vault_text(gap)}")

@@ -4,8 +4,9 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
-from sqlalchemy import delete, select
+from sqlalchemy import delete, func, select
 
+from assay.factory.markets.feeds import Origin
 from assay.factory.refusal import Refusal
 from assay.registry.ledger import Transaction, queries
 from assay.registry.ledger.tables import BarBlockRow, MarketRow, SeatRow, StrategyRow
@@ -15,6 +16,8 @@ from assay.sandbox.catalogue import PRICE_FIELDS
 from assay.sandbox.problems import suggestion
 
 _BLOCK_BARS = 20_000
+# A feed's bars come one by one. They join the last block for as long as that is small.
+_TAIL_BARS = 1_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +26,7 @@ class Market:
     costs: Costs
     simulated: bool
     bars: Bars
+    origin: Origin | None = None
 
 
 def names(db: Transaction) -> list[str]:
@@ -45,7 +49,36 @@ def load(db: Transaction, name: str, *, closed_by: int | None) -> Market:
         Costs(row.fee_bps, row.slippage_bps, row.gas),
         row.simulation is not None,
         bars if closed_by is None else bars.closed_by(closed_by),
+        Origin(**row.feed) if row.feed else None,
     )
+
+
+def tail(db: Transaction, name: str) -> Bars:
+    """Some of the latest bars, closed or not."""
+    return Bars.from_bytes(_last_block(db, name).bars, db.get_one(MarketRow, name).bar_seconds)
+
+
+def origins(db: Transaction) -> dict[str, Origin]:
+    return {row.name: Origin(**row.feed) for row in db.scalars(select(MarketRow)) if row.feed}
+
+
+def marks(db: Transaction) -> list[Any]:
+    """Quick to get, and different once a market has new bars, another feed or another hold."""
+    size = select(func.sum(func.length(BarBlockRow.bars))).filter_by(market=MarketRow.name)
+    return [*db.execute(select(MarketRow.hold, MarketRow.feed, size.scalar_subquery()))]
+
+
+def follow(db: Transaction, name: str, origin: Origin) -> None:
+    db.get_one(MarketRow, name).feed = asdict(origin)
+
+
+def held(db: Transaction, name: str) -> str | None:
+    """Why the market's vaults may not trade just now."""
+    return db.get_one(MarketRow, name).hold
+
+
+def hold(db: Transaction, name: str, reason: str | None) -> None:
+    db.get_one(MarketRow, name).hold = reason
 
 
 def check_pin(market: Market, count: int, digest: str) -> None:
@@ -58,37 +91,54 @@ def check_pin(market: Market, count: int, digest: str) -> None:
 
 
 def create(
-    db: Transaction, name: str, bars: Bars, costs: Costs, simulation: dict[str, Any] | None = None
+    db: Transaction,
+    name: str,
+    bars: Bars,
+    costs: Costs,
+    simulation: dict[str, Any] | None = None,
+    origin: Origin | None = None,
 ) -> None:
     if db.get(MarketRow, name) is not None:
         raise Refusal("market_exists", f"There is already a market {name}. Choose another name.")
-    if len(bars) < 2:
+    if len(bars) < 2 and origin is None:
         raise Refusal("no_bars", "A new market needs two closed bars, to show how long a bar is.")
     db.add(
         MarketRow(name=name, bar_seconds=bars.bar_seconds, simulation=simulation, **asdict(costs))
     )
     db.flush()
-    _append(db, name, bars)
+    _add_blocks(db, name, bars)
+
+
+def check_fits(market: Market, bar_seconds: int, costs: dict[str, float]) -> None:
+    """Whether real bars of this length, with these costs, can join the market."""
+    name, elsewhere = market.name, _elsewhere(market.name)
+    if market.simulated:
+        raise Refusal("market_differs", f"{name} is SIMULATED, and takes no real bars. {elsewhere}")
+    if replace(market.costs, **costs) != market.costs:
+        was = ", ".join(f"{key} {value:g}" for key, value in asdict(market.costs).items())
+        raise Refusal("market_differs", f"The costs of {name} are settled: {was}. {elsewhere}")
+    if bar_seconds != market.bars.bar_seconds:
+        raise Refusal(
+            "market_differs",
+            f"The bars of {name} last {interval_name(market.bars.bar_seconds)}, and these last "
+            f"{interval_name(bar_seconds)}. {elsewhere}",
+        )
+
+
+def append_later(db: Transaction, name: str, bars: Bars) -> int:
+    """Add those that open after the market's last bar, and say how many. Nothing is changed."""
+    later = bars[bars.index_at(tail(db, name).end - bars.bar_seconds // 5) :]
+    _append(db, name, later)
+    return len(later)
 
 
 def extend(db: Transaction, name: str, bars: Bars, costs: dict[str, float], now: int) -> int:
     """Merge real bars into a market, and say how many are new."""
     market = load(db, name, closed_by=None)
-    old = market.bars
-    elsewhere = f"Import the file as a new market: assay data import FILE --market {name}-2"
-    if market.simulated:
-        raise Refusal("market_differs", f"{name} is SIMULATED, and takes no imports. {elsewhere}")
-    if replace(market.costs, **costs) != market.costs:
-        was = ", ".join(f"{key} {value:g}" for key, value in asdict(market.costs).items())
-        raise Refusal("market_differs", f"The costs of {name} are settled: {was}. {elsewhere}")
+    old, elsewhere = market.bars, _elsewhere(name)
     # A few bars around a gap cannot show their length, but they can show that it is shorter.
-    shorter = len(bars) > 1 and bars.bar_seconds < old.bar_seconds
-    if shorter or (len(bars) > 3 and bars.bar_seconds > old.bar_seconds):
-        raise Refusal(
-            "market_differs",
-            f"The bars of {name} last {interval_name(old.bar_seconds)}, and these last "
-            f"{interval_name(bars.bar_seconds)}. {elsewhere}",
-        )
+    shows_length = len(bars) > (1 if bars.bar_seconds < old.bar_seconds else 3)
+    check_fits(market, (bars if shows_length else old).bar_seconds, costs)
 
     changed = _differing(old, bars)
     if len(changed) and changed.time[0] < _pinned_until(db, name, old, now):
@@ -101,10 +151,14 @@ def extend(db: Transaction, name: str, bars: Bars, costs: dict[str, float], now:
     if len(changed) and changed.time[0] <= old.time[-1]:
         both = Bars.from_bytes(changed.to_bytes() + old.to_bytes(), old.bar_seconds)
         db.execute(delete(BarBlockRow).filter_by(market=name))
-        _append(db, name, both[np.unique(both.time, return_index=True)[1]])
+        _add_blocks(db, name, both[np.unique(both.time, return_index=True)[1]])
     else:
         _append(db, name, changed)
     return len(changed)
+
+
+def _elsewhere(name: str) -> str:
+    return f"Give them a market of their own: assay data import FILE --market {name}-2"
 
 
 def _differing(old: Bars, new: Bars) -> Bars:
@@ -121,7 +175,19 @@ def _pinned_until(db: Transaction, name: str, bars: Bars, now: int) -> float:
     return split.sealed_end if db.scalar(seats.limit(1)) is None else bars.closed_by(now).end
 
 
+def _last_block(db: Transaction, name: str) -> BarBlockRow:
+    query = select(BarBlockRow).filter_by(market=name).order_by(BarBlockRow.first_time.desc())
+    return db.scalars(query.limit(1)).one()
+
+
 def _append(db: Transaction, name: str, bars: Bars) -> None:
+    if 0 < len(bars) < _TAIL_BARS and len(tail(db, name)) < _TAIL_BARS:
+        _last_block(db, name).bars += bars.to_bytes()
+    else:
+        _add_blocks(db, name, bars)
+
+
+def _add_blocks(db: Transaction, name: str, bars: Bars) -> None:
     for first in range(0, len(bars), _BLOCK_BARS):
         block = bars[first : first + _BLOCK_BARS]
         db.add(BarBlockRow(market=name, first_time=int(block.time[0]), bars=block.to_bytes()))

@@ -3,17 +3,16 @@
 import asyncio
 import os
 import re
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
 from enum import StrEnum
 from typing import Annotated, Any
 
 import openai
 from pydantic import BaseModel, Field, HttpUrl, ValidationError
 
+from assay.factory import web_requests
 from assay.factory.refusal import Refusal
 from assay.factory.search.prompts import Messages
 from assay.factory.settings import Model
@@ -180,7 +179,7 @@ class ModelClient:
             outcome = Outcome.RATE_LIMITED
         else:
             outcome = Outcome.SERVER_ERROR if status >= 500 or status == 408 else Outcome.DENIED
-        wait = _retry_after(error.response.headers.get("retry-after", ""))
+        wait = web_requests.retry_after(error.response.headers.get("retry-after", ""))
         return self._failure(outcome, f"HTTP {status}: {error.response.text}", wait)
 
     def _failure(self, outcome: Outcome, text: str, wait_seconds: float | None = None) -> Reply:
@@ -190,13 +189,3 @@ class ModelClient:
         """A server may echo the key. Local ones take any word for it, and a word is no secret."""
         text = printable(text.replace("\r\n", "\n"))
         return text.replace(self._key, "[key]") if len(self._key) >= 8 else text
-
-
-def _retry_after(header: str) -> float | None:
-    """Seconds, or an HTTP date."""
-    if re.fullmatch(r"\d{1,9}(\.\d+)?", header):
-        return float(header)
-    try:
-        return max(parsedate_to_datetime(header).timestamp() - time.time(), 0.0)
-    except (ValueError, OverflowError):
-        return None

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from assay.factory.home import Home
 from assay.factory.markets import store
 from assay.factory.refusal import Refusal
-from assay.factory.trading import paper, post_mortem
+from assay.factory.trading import gaps, paper, post_mortem
 from assay.factory.trading.evidence import Evidence
 from assay.factory.trading.post_mortem import Cause
 from assay.registry.ledger import lifecycle, queries
@@ -35,7 +35,10 @@ def demote(home: Home, typed_hash: str, cause: Cause, decisions: Decisions | Non
             seat.decisions = decisions.to_bytes()
         evidence, record = Evidence.from_text(seat.evidence), paper.on_record(home, db, seat)
         labels = evidence.labels + home.vault_labels(db.get(VaultRow, row.code_hash) is not None)
-        seat.post_mortem = post_mortem.write(evidence, record, cause, time=now, labels=labels)
+        apart = gaps.against_paper(db, evidence, record.account)
+        seat.post_mortem = post_mortem.write(
+            evidence, record, cause, apart, time=now, labels=labels
+        )
         figures = {"rule": cause.rule, **cause.figures, **asdict(paper.standing(record))}
         lifecycle.advance(db, row, "demote", now, cause.sentence, **figures)
     wind_down(home, row.code_hash)

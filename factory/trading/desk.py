@@ -15,7 +15,7 @@ from assay.registry import RegistryError
 from assay.registry.chain import vault
 from assay.registry.ledger import Stage, Transaction, lifecycle
 from assay.registry.ledger.tables import SeatRow, StrategyRow
-from assay.sandbox import Decisions
+from assay.sandbox import Bars, Decisions
 from assay.sandbox.bars import iso
 
 WAITING_FOR_GATE = "the forward gate to hold again"
@@ -27,35 +27,45 @@ class Desk:
     def __init__(self, home: Home, row: StrategyRow, seat: SeatRow, market: Market) -> None:
         self._home, self._market, self._bars = home, market, market.bars
         self.code_hash, self.stage, self._waiting_for = row.code_hash, row.stage, row.waiting_for
+        self.market = market.name
         self._evidence = Evidence.from_text(seat.evidence)
         store.check_pin(market, self._evidence.bar_count, self._evidence.bars_digest)
         self._registered_at = seat.registered_at or 0
-        self._first = paper.first_forward_bar(self._bars, self._registered_at)
         self._replay = Replay(row.source, self._bars, Decisions.from_bytes(seat.decisions))
+        self._saved = self._replay.decisions.stop
         self._wallet = (
             wallet.Wallet(home, row.code_hash, market) if row.stage == Stage.LIVE else None
         )
         self._closed = 0
+        self._looked = False
 
     def close(self) -> None:
         self._replay.close()
 
-    def prepare(self, until: int) -> None:
+    def prepare(self, market: Market, until: int) -> None:
         """Take the decisions up to then. They never wait for the wallet, so they can come first."""
-        self._replay.advance(len(self._bars.closed_by(until)))
+        if market is not self._market:
+            store.check_pin(market, len(self._bars), self._bars.digest())
+            if len(market.bars) > len(self._bars):
+                self._replay.extend(market.bars)
+            self._market, self._bars, self._looked = market, market.bars, False
+        self._first = paper.first_forward_bar(self._bars, self._registered_at)
+        self._replay.advance(len(self._bars.closed_by(until)), prime=not self._home.is_replay)
         decisions = self._replay.decisions
         self._record = paper.follow(self._evidence, self._registered_at, decisions, self._bars)
         self._no_room = False
         self._outside_cause = _outside_cause(self._wallet) if self._wallet else None
 
-    def act(self, moment: int) -> bool:
-        """Do what the bars closed by this moment call for, and say whether there was anything."""
+    def is_called(self, moment: int) -> bool:
+        """Whether the bars that have closed by this moment call for anything."""
         closed = self._bars.index_at(moment - self._bars.bar_seconds, "right")
-        if self.stage == Stage.DEMOTED or (closed == self._closed and not self._outside_cause):
+        is_new = closed != self._closed or self._outside_cause or not self._looked
+        if self.stage == Stage.DEMOTED or not is_new:
             return False
-        self._closed = closed
-        if not self._has_work(moment):
-            return False
+        self._closed, self._looked = closed, True
+        return self._has_work(moment)
+
+    def act(self, moment: int) -> None:
         with self._home.ledger.write() as db:
             self._home.move_clock(db, moment)
             self.save(db)
@@ -67,13 +77,26 @@ class Desk:
                 self.save(db)
             if self.stage != Stage.DEMOTED or self._ending():  # Else the operator came first.
                 raise
-        return True
 
     def save(self, db: Transaction) -> None:
         """Store the decisions so far, and learn of a demotion by the operator."""
         self.stage = db.get_one(StrategyRow, self.code_hash).stage
         if self.stage != Stage.DEMOTED:
-            db.get_one(SeatRow, self.code_hash).decisions = self._decided().to_bytes()
+            seat, decided = db.get_one(SeatRow, self.code_hash), self._decided()
+            if decided.stop > self._saved:
+                if not self._home.is_replay:
+                    self._note_missed(db, self._bars[max(self._saved, self._first) : decided.stop])
+                seat.decisions, self._saved = decided.to_bytes(), decided.stop
+
+    def _note_missed(self, db: Transaction, new: Bars) -> None:
+        """Paper counts them as an unbroken run would have. No vault could act on them."""
+        now = self._home.now(db)
+        if count := len(missed := new.closed_by(now - new.bar_seconds)):
+            first, last = iso(missed.time[0]), iso(missed.time[-1])
+            reason = f"It missed {count:,} bar{'s' * (count > 1)}, {first} to {last}: decided late."
+            lifecycle.note(
+                db, self.code_hash, "missed", now, reason, bars=count, first=first, last=last
+            )
 
     @property
     def _bar(self) -> int:
@@ -124,7 +147,7 @@ class Desk:
             self.stage = Stage.DEMOTED
             return
         seen = self._bars[: self._closed]
-        if not wallet.is_fresh(self._home, seen):
+        if not wallet.is_fresh(self._home, self.market, seen):
             return
         if self.stage == Stage.READY:
             self._fund()

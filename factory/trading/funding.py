@@ -55,7 +55,12 @@ def fund(home: Home, evidence: Evidence, market: Market, seen: Bars) -> Wallet:
     )
     with home.ledger.write() as db:
         if db.get(VaultRow, code_hash) is None:
-            begins = {"first_bar_time": int(seen.time[-1]), "scanned_block": graduation.block}
+            begins = {
+                "first_bar_time": int(seen.time[-1]),
+                "scanned_block": graduation.block,
+                "asset_decimals": len(str(dev.asset_unit)) - 1,
+                "cash_decimals": len(str(dev.cash_unit)) - 1,
+            }
             db.add(
                 VaultRow(
                     code_hash=code_hash, address=contract.address, allocation=0, term=0, **begins
@@ -129,6 +134,7 @@ def _open_term(wallet: Wallet, evidence: Evidence, seen: Bars) -> None:
             f"Term {row.term} runs to {iso(opened.expiry)[:10]} on an allocation of {usdc:,.0f} "
             f"USDC. A stolen trading key could take about {bound:,.2f} USDC of it."
         )
+        figures = {"allocation": row.allocation, "bar_time": int(seen.time[-1]), **row.policy}
         lifecycle.note(
-            db, code_hash, "term", home.now(db), reason, theft_bound_usdc=bound, **row.policy
+            db, code_hash, "term", home.now(db), reason, theft_bound_usdc=bound, **figures
         )

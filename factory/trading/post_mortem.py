@@ -1,13 +1,15 @@
 """Write what was expected of a strategy, what happened, and why it was demoted."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from assay.factory.scoring import attribution, figures, forward
 from assay.factory.scoring.attribution import Parts
 from assay.factory.scoring.expectation import Expectation
 from assay.factory.scoring.forward import Breach, Forward
-from assay.factory.trading import paper
+from assay.factory.scoring.tracking import Gap
+from assay.factory.trading import gaps, paper
 from assay.factory.trading.evidence import Evidence
 from assay.sandbox import Account, Problem
 from assay.sandbox.bars import DAY, YEAR, iso
@@ -70,9 +72,16 @@ def of_fault(problem: Problem, bar_time: int) -> Cause:
 
 
 def write(
-    evidence: Evidence, record: Forward, cause: Cause, *, time: int, labels: list[str]
+    evidence: Evidence,
+    record: Forward,
+    cause: Cause,
+    apart: Gap | None,
+    *,
+    time: int,
+    labels: list[str],
 ) -> str:
     marked = f" [{', '.join(labels)}]" if labels else ""
+    short = gaps.against_history(evidence, record.account)
     return "\n\n".join(
         [
             f"Post-mortem of {evidence.code_hash} on {evidence.market}{marked}, demoted "
@@ -81,8 +90,27 @@ def write(
             f"EXPECTED: {_expected(evidence)}",
             f"HAPPENED: {_happened(evidence, record)}",
             f"WHERE IT CAME FROM: {_sources_of_the_result(evidence.expectation, record.account)}",
+            *([f"PAPER AGAINST HISTORY: {history_text(asdict(short))}"] if short else []),
+            *([f"THE VAULT AGAINST PAPER: {vault_text(asdict(apart))}"] if apart else []),
         ]
     )
+
+
+def history_text(gap: Mapping[str, Any]) -> str:
+    return (
+        "At its pace on history, its bars' returns would have added up to {expected:+.1%}; they "
+        "came to {paper:+.1%}. The gap of {gap:+.1%} is market {market:+.1%}, timing "
+        "{timing:+.1%} and costs {costs:+.1%}."
+    ).format(**gap)
+
+
+def vault_text(gap: Mapping[str, Any]) -> str:
+    return (
+        "Deposits of {deposited:,.2f} became {vault:,.2f} in the vault, and would have become "
+        "{paper:,.2f} on paper. The gap of {gap:+z,.2f} is fees {fees:+z,.2f}, slippage "
+        "{slippage:+z,.2f}, gas {gas:+z,.2f}, delay {delay:+z,.2f}, clipping {clipping:+z,.2f} and "
+        "refusals {refusals:+z,.2f}."
+    ).format(**gap)
 
 
 def _expected(evidence: Evidence) -> str:

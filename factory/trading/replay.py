@@ -32,9 +32,15 @@ class Replay:
             self._runner.close()
             self._runner = None
 
-    def advance(self, stop: int) -> None:
-        """Decide every bar before `stop`, or every bar before a fault."""
-        if self.fault is not None or stop <= self.decisions.stop:
+    def extend(self, bars: Bars) -> None:
+        """With bars that begin with those so far."""
+        self._bars = bars
+        if self._runner is not None:
+            self._runner.extend(bars)
+
+    def advance(self, stop: int, *, prime: bool = False) -> None:
+        """Decide every bar before `stop`, or before a fault. `prime` starts it even with none."""
+        if self.fault or (stop <= self.decisions.stop and (self._runner or not prime)):
             return
         faults: list[Fault] = []
         for _ in range(_ATTEMPTS):

@@ -5,6 +5,7 @@ from typing import Any
 from sqlalchemy import select
 
 from assay.factory.home import Home
+from assay.factory.markets import store
 from assay.factory.markets.store import Market
 from assay.registry.chain import dev_market, outbox, receipts, vault
 from assay.registry.chain.dev_market import DevMarket
@@ -21,9 +22,10 @@ def dev_market_of(home: Home, market: Market) -> DevMarket:
     return dev_market.open_market(home.chain, market.name, cost_ppm)
 
 
-def is_fresh(home: Home, seen: Bars) -> bool:
-    """Whether the last of these bars is the one that has just closed. No stale trade is sent."""
-    return home.now() - seen.end < seen.bar_seconds
+def is_fresh(home: Home, market: str, seen: Bars) -> bool:
+    """Whether the last of these bars has just closed, and the feed casts no doubt on its price."""
+    with home.ledger.read() as db:
+        return home.now(db) - seen.end < seen.bar_seconds and store.held(db, market) is None
 
 
 class Wallet:
@@ -101,7 +103,7 @@ class Wallet:
         with self.home.chain.outbox.lock:  # The operator's command may be doing the same.
             if vault.state(self.contract).asset_balance == 0:
                 return True
-            if not is_fresh(self.home, seen):
+            if not is_fresh(self.home, self.dev.name, seen):
                 return False
             purpose = _purpose(seen, 0.0, Kind.SELL_OUT) | {"reached_target": False}
             return self._send(seen, purpose, "sellOut").status == outbox.MINED

@@ -1,6 +1,6 @@
 """Open the ledger, bring its tables up to date, and hand out transactions."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from sqlalchemy.exc import DatabaseError, IntegrityError
 from sqlalchemy.orm import Session as Transaction
 
 from assay.registry.errors import RegistryError
+from assay.registry.ledger import watching
 
 __all__ = ["REVISION", "Ledger", "Transaction"]
 
@@ -23,6 +24,7 @@ class Ledger:
 
     def __init__(self, path: Path) -> None:
         self._path = path
+        self._file: tuple[int, int] | None = None
         url = URL.create("sqlite", database=str(path))
         self._engine = create_engine(url, connect_args={"timeout": _WAIT_SECONDS})
         event.listen(self._engine, "connect", _configure)
@@ -30,6 +32,7 @@ class Ledger:
         self._writer = self._engine.execution_options(writes=True)
         with self.read() as db:
             current = _revision(db.connection()) == REVISION
+        self._file = watching.identity(path)
         if not current:
             with self.write() as db:
                 _migrate(db.connection())
@@ -49,11 +52,17 @@ class Ledger:
         ):
             yield db
 
+    def watch(self) -> Callable[[], None]:
+        """For a process that runs for long: a check that raises once the file has been replaced."""
+        return watching.Watch(self._path).check
+
     def close(self) -> None:
         self._engine.dispose()
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
+        if self._file is not None and watching.identity(self._path) != self._file:
+            raise watching.gone(self._path)
         try:
             yield
         except IntegrityError:

@@ -55,6 +55,9 @@ class MarketRow(Row):
     gas: Mapped[float]
     # How the prices were generated, or null for real ones.
     simulation: Mapped[Json | None]
+    # Where new bars come from, and why its vaults may not trade just now.
+    feed: Mapped[Json | None]
+    hold: Mapped[str | None]
 
 
 class BarBlockRow(Row):
@@ -254,6 +257,22 @@ class VaultRow(Row):
     policy: Mapped[Json | None]
     first_bar_time: Mapped[int]
     scanned_block: Mapped[int]
+    asset_decimals: Mapped[int]
+    cash_decimals: Mapped[int]
+
+
+class NoticeRow(Row):
+    """Something for the operator, about a market or a code hash. A `key` is told only once."""
+
+    __tablename__ = "notices"
+
+    id: Mapped[Id]
+    key: Mapped[str | None] = mapped_column(index=True)
+    kind: Mapped[str]
+    subject: Mapped[str]
+    body: Mapped[Json]
+    # Whether the webhook has yet to accept it.
+    is_due: Mapped[bool]
 
 
 class ContractRow(Row):

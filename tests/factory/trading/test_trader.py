@@ -19,7 +19,7 @@ from assay.registry.chain.signers import Role
 from assay.registry.ledger.tables import IntentRow, ReceiptRow, SeatRow
 from assay.sandbox import Costs, Decisions
 from homes import FOLLOWER, MOMENTUM, QUICK_GATE, rows, run, seat
-from support import DAY, HOUR, MONDAY, noise, source
+from support import DAY, HOUR, MONDAY, assay_json, noise, source
 
 
 def bars_in(home):
@@ -276,9 +276,14 @@ def test_a_live_home_sends_no_trade_for_bars_that_it_missed(tmp_path, monkeypatc
         code_hash = seat(home)
         for day in (20, 24):
             now[0] = MONDAY + day * DAY + 60
-            run(home)
+            assay_json("run", "--once", "--home", tmp_path)
         record = records.strategy(home, code_hash)
     kinds = [receipt["kind"] for receipt in record["receipts"]]
     assert (record["stage"], record["labels"]) == ("live", ["SIMULATED", "SYNTHETIC LIQUIDITY"])
     assert set(kinds[:-1]) == {"superseded"}
     assert record["receipts"][-1]["bar"] == "2024-01-24T23:00:00Z"
+    assert [one["figures"] for one in record["events"] if one["name"] == "missed"] == [
+        {"bars": 20 * 24 - 2, "first": "2024-01-01T01:00:00Z", "last": "2024-01-20T22:00:00Z"},
+        {"bars": 4 * 24 - 1, "first": "2024-01-21T00:00:00Z", "last": "2024-01-24T22:00:00Z"},
+    ]
+    assert abs(record["vault_against_paper"]["delay"]) > 1

@@ -31,6 +31,8 @@ def upgrade() -> None:
         sa.Column("slippage_bps", sa.Double(), nullable=False),
         sa.Column("gas", sa.Double(), nullable=False),
         sa.Column("simulation", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("feed", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("hold", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("name", name=op.f("pk_markets")),
     )
     op.create_table(
@@ -231,6 +233,8 @@ def upgrade() -> None:
         sa.Column("policy", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("first_bar_time", sa.BigInteger(), nullable=False),
         sa.Column("scanned_block", sa.BigInteger(), nullable=False),
+        sa.Column("asset_decimals", sa.BigInteger(), nullable=False),
+        sa.Column("cash_decimals", sa.BigInteger(), nullable=False),
         sa.ForeignKeyConstraint(
             ["code_hash"], ["strategies.code_hash"], name=op.f("fk_vaults_code_hash")
         ),
@@ -284,4 +288,15 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("generation_id", "number", name=op.f("pk_rounds")),
     )
+    op.create_table(
+        "notices",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=True),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("subject", sa.Text(), nullable=False),
+        sa.Column("body", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("is_due", sa.Boolean(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_notices")),
+    )
+    op.create_index(op.f("ix_notices_key"), "notices", ["key"], unique=False)
     op.execute("INSERT INTO clock (id) VALUES (1)")

@@ -1,0 +1,98 @@
+"""What an operator should hear of. Each is stored once, and waits there for the webhook."""
+
+import logging
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from sqlalchemy import func, select
+
+from assay.factory import records
+from assay.factory.home import Home
+from assay.factory.service import webhook
+from assay.registry.ledger import Stage, Transaction
+from assay.registry.ledger.tables import EventRow, MarketRow, NoticeRow, StrategyRow, VaultRow
+from assay.sandbox.bars import DAY, iso
+
+_log = logging.getLogger(__name__)
+_OF_EVENTS = {"fund": "funded", "demote": "demoted"}
+STALLED, RESUMED, TERM_ENDING = "stalled", "resumed", "term_ending"
+
+Tell = Callable[[records.Record], None]
+
+
+class Notices:
+    def __init__(self, home: Home, tell: Tell) -> None:
+        self._home, self._tell = home, tell
+        self._last_event = records.last_event_id(home)
+        with home.ledger.read() as db:
+            latest = select(func.max(NoticeRow.id)).where(NoticeRow.kind.in_((STALLED, RESUMED)))
+            rows = select(NoticeRow).where(NoticeRow.id.in_(latest.group_by(NoticeRow.subject)))
+            self._stalled = {one.subject for one in db.scalars(rows) if one.kind == STALLED}
+
+    def review(self, stalls: Mapping[str, str]) -> None:
+        """`stalls` has the cause for each market or code hash that cannot be traded now."""
+        for event in records.events_after(self._home, self._last_event):
+            self._last_event = event["id"]
+            fields = {"code_hash": event["code_hash"], "text": event["reason"]}
+            _log.info(event["name"], extra={"fields": fields | {"figures": event["figures"]}})
+            self._tell(event)
+        with self._home.ledger.read() as db:
+            due = [*self._of_events(db), *self._of_terms(db)]
+        due += [(STALLED, one, stalls[one], None) for one in stalls.keys() - self._stalled]
+        due += [(RESUMED, one, "The stall is over.", None) for one in self._stalled - stalls.keys()]
+        for notice in due:
+            self._post(*notice)
+        self._stalled = set(stalls)
+
+    def _of_events(self, db: Transaction) -> list[tuple[str, str, str, str | None]]:
+        """Those too that another command made, while no trader ran."""
+        seated = select(StrategyRow.code_hash).where(
+            StrategyRow.stage.in_((Stage.LIVE, Stage.DEMOTED))
+        )
+        query = select(EventRow).where(
+            EventRow.code_hash.in_(seated), EventRow.name.in_(_OF_EVENTS)
+        )
+        return [
+            (_OF_EVENTS[one.name], one.code_hash, one.reason, key)
+            for one in db.scalars(query.order_by(EventRow.id))
+            if not _is_posted(db, key := f"event:{one.id}")
+        ]
+
+    def _of_terms(self, db: Transaction) -> list[tuple[str, str, str, str | None]]:
+        soon = self._home.now(db) + self._home.settings.service.term_warning_days * DAY
+        live = select(VaultRow).join(StrategyRow).where(StrategyRow.stage == Stage.LIVE)
+        return [
+            (TERM_ENDING, one.code_hash, f"Term {one.term} ends at {iso(expiry)}.", key)
+            for one in db.scalars(live)
+            if one.policy and (expiry := one.policy["expiry"]) <= soon
+            if not _is_posted(db, key := f"term:{one.code_hash}:{one.term}")
+        ]
+
+    def _post(self, kind: str, subject: str, text: str, key: str | None) -> None:
+        home = self._home
+        with home.ledger.write() as db:
+            strategy = db.get(StrategyRow, subject)
+            market = db.get_one(MarketRow, strategy.market if strategy else subject)
+            labels = home.labels(simulated=market.simulation is not None)
+            body: dict[str, Any] = {
+                "event": kind,
+                "time": iso(home.now(db)),
+                "market": market.name,
+                "code_hash": strategy and strategy.code_hash,
+                "labels": labels + home.vault_labels(db.get(VaultRow, subject) is not None),
+                "text": f"{subject[:10] if strategy else subject} {kind.replace('_', ' ')}: {text}",
+            }
+            is_due = webhook.address(home) is not None
+            db.add(NoticeRow(key=key, kind=kind, subject=subject, body=body, is_due=is_due))
+        if kind not in _OF_EVENTS.values():  # Those were told as events.
+            about = {name: body[name] for name in ("market", "code_hash")} | {"text": text}
+            level = logging.WARNING if kind == STALLED else logging.INFO
+            _log.log(level, kind, extra={"fields": about})
+            reason = text if strategy else f"{subject}: {text}"
+            self._tell(
+                about | {"time": body["time"], "name": kind, "stage": None, "reason": reason}
+            )
+
+
+def _is_posted(db: Transaction, key: str) -> bool:
+    return db.scalar(select(NoticeRow.id).filter_by(key=key)) is not None
