@@ -56,8 +56,8 @@ def _verdict(
         return Verdict.CANNOT_TELL, "too_little_history", f"Not tested: {walk.reason}"
     if (shortfall := _shortfall(span, decisions, account, walk.fitness)) is None:
         reason = (
-            "Not tested: it did well on the search span, but the holdout's few openings go to the "
-            "fittest of the finalists that are unlike each other."
+            "Not tested so far: it did well on the search span, and is a finalist. The holdout's "
+            "few openings go to the fittest of those that are unlike each other."
         )
         return Verdict.CANNOT_TELL, FINALIST, reason
     if (p_value := significance.of_loss(account, limits.resamples)) <= limits.worse_alpha:

@@ -1,5 +1,6 @@
 """Connect web3, and turn its failures into Assay's."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,6 +11,10 @@ from web3.providers import BaseProvider
 from assay.registry.errors import RegistryError
 
 _TIMEOUT_SECONDS = 20
+
+# Importing web3 raises the limit to 100,000. Deeply nested JSON from any server would then overflow
+# the stack, and kill the process. This is as much as py-evm asks for.
+sys.setrecursionlimit(min(sys.getrecursionlimit(), 12 * 1024))
 
 
 def connect(provider: BaseProvider) -> Web3:

@@ -39,7 +39,7 @@ def table(file: TextIO) -> Table:
 
 
 def _parse(text: str, *, is_whole: bool = True) -> Any:
-    """The standard library's parser can overflow the stack, where web3 has raised its limit."""
+    """Unlike the standard library's, this parser bounds the depth, and can read a beginning."""
     try:
         return from_json(text, allow_partial=not is_whole)
     except ValueError as error:
