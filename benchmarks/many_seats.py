@@ -26,8 +26,8 @@ SETTINGS = """[gate]
 least_weeks = 1000
 ready_fills = 1000000
 unproven_days = 10000
-drawdown_bounds = [1.0, 1.0]
-losing_share = 1.0
+drawdown_bounds = [0.999, 0.999]
+losing_share = 0.999
 """
 
 
@@ -52,8 +52,8 @@ def run(folder: Path, until: int, what: str) -> Finished:
 
 def a_year(folder: Path) -> None:
     seated(folder, 1)
-    run(folder, START + 3600, "From a start to its first bar (target 30 s)")
-    run(folder, START + YEAR, "A year (target 60 s)")
+    run(folder, START + YEAR, "A year, from the seats' first start (target 60 s)")
+    run(folder, START + YEAR + 3600, "A restart, to its first bar (target 30 s)")
 
 
 def ten_years(folder: Path) -> None:

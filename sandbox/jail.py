@@ -9,12 +9,16 @@ import struct
 import time
 from typing import Any, NoReturn
 
+import numpy as np
+
 from assay.sandbox import limits, replies
+from assay.sandbox.bars import Floats
 from assay.sandbox.frames import HEADER, TARGET, Kind, frame
 from assay.sandbox.patience import LOOK_SECONDS, Patience
 from assay.sandbox.problems import JailError, Problem, SourceError
 from assay.sandbox.zygote_process import zygote
 
+_TARGETS = np.dtype([("kind", "u1"), ("target", "<f8")])
 _TOO_LONG = Problem(
     None,
     "cpu_limit",
@@ -96,6 +100,14 @@ class Child:
         if kind != Kind.TARGET or not -1 <= target <= 1:
             raise replies.broken_protocol()
         return target  # type: ignore[no-any-return]
+
+    def exchange_many(self, rows: bytes, count: int) -> Floats:
+        """Send several bars at once, and read their targets. A fault loses its words here."""
+        self.write(rows)
+        found = np.frombuffer(self._read(count * TARGET.size), _TARGETS)
+        if (found["kind"] != Kind.TARGET).any() or not (np.abs(found["target"]) <= 1).all():
+            raise replies.broken_protocol()
+        return found["target"]
 
     def write(self, data: bytes) -> None:
         rest, patience = memoryview(data), Patience(self.pid)

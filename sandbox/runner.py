@@ -18,6 +18,9 @@ from assay.sandbox.frames import BLOCK_BARS, Kind, frame
 from assay.sandbox.jail import Child
 from assay.sandbox.problems import SourceError
 
+# So few that the socket takes them whole, while the child's answers wait to be read.
+_RETRACED_BYTES = 4096
+
 
 @dataclass(frozen=True)
 class Strategy:
@@ -140,15 +143,24 @@ class Runner:
         with self._reporting():
             _, self._columns = self._table.select(self._declared)
 
+    def retrace(self, stop: int) -> None:
+        """As `step`, in blocks: for bars on which lock-step has already fixed the decisions."""
+        count = max(1, _RETRACED_BYTES // (8 * (1 + len(self._columns))))
+        for start in range(max(self._next_bar, self._first_bar), stop, count):
+            end = min(start + count, stop)
+            targets = self._child.exchange_many(self._rows(start, end), end - start)
+            changed = np.flatnonzero(np.diff(targets, prepend=self._targets[-1:] or 0.0))
+            self._at += (changed + start).tolist()
+            self._targets += targets[changed].tolist()
+        self._next_bar = max(self._next_bar, stop)
+
     def step(self, stop: int) -> None:
         """Lock-step up to bar `stop`: a bar is sent only after the decision before it is in."""
         latest = self._targets[-1] if self._targets else 0.0
         exchange, width = self._child.exchange, 8 * (1 + len(self._columns))
         with self._reporting():
             for start in range(max(self._next_bar, self._first_bar), stop, BLOCK_BARS):
-                end = min(start + BLOCK_BARS, stop)
-                cells = [column[start:end].view(np.int64) for column in self._columns]
-                rows = np.column_stack([np.arange(start, end), *cells]).tobytes()
+                rows = self._rows(start, min(start + BLOCK_BARS, stop))
                 for bar, offset in enumerate(range(0, len(rows), width), start):
                     try:
                         target = exchange(rows[offset : offset + width])
@@ -166,6 +178,10 @@ class Runner:
         """The decisions of lock-step so far. After a fault, those before it."""
         at, targets = np.array(self._at, np.int64), np.array(self._targets, np.float64)
         return Decisions(self._first_bar, self._next_bar, at, targets)
+
+    def _rows(self, start: int, stop: int) -> bytes:
+        cells = [column[start:stop].view(np.int64) for column in self._columns]
+        return np.column_stack([np.arange(start, stop), *cells]).tobytes()
 
     def _bake(self, parameters: Mapping[str, Any], market: str | None) -> None:
         """A source with no Strategy class is left as it is, for inspection to refuse."""

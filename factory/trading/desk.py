@@ -31,7 +31,9 @@ class Desk:
         self._evidence = Evidence.from_text(seat.evidence)
         store.check_pin(market, self._evidence.bar_count, self._evidence.bars_digest)
         self._registered_at = seat.registered_at or 0
-        self._replay = Replay(row.source, self._bars, Decisions.from_bytes(seat.decisions))
+        on_record = Decisions.from_bytes(seat.decisions)
+        is_stepped = on_record.stop > self._bars.index_at(self._evidence.spans.search_end)
+        self._replay = Replay(row.source, self._bars, on_record, is_stepped=is_stepped)
         self._saved = self._replay.decisions.stop
         self._wallet = (
             wallet.Wallet(home, row.code_hash, market) if row.stage == Stage.LIVE else None

@@ -1,5 +1,6 @@
 """Keep a seated source running in lock-step, from the market's first bar."""
 
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 from assay import sandbox
@@ -19,9 +20,15 @@ class Fault:
 
 
 class Replay:
-    """`decisions` are long-only, and always begin with those that were on record."""
+    """`decisions` are long-only, and always begin with those that were on record.
 
-    def __init__(self, source: str, bars: Bars, on_record: Decisions) -> None:
+    If lock-step made those, `is_stepped`, and they are retraced in blocks, which is quicker.
+    """
+
+    def __init__(
+        self, source: str, bars: Bars, on_record: Decisions, *, is_stepped: bool = False
+    ) -> None:
+        self._may_retrace = is_stepped
         self._source, self._bars = source, bars
         self._runner: Runner | None = None
         self.decisions = on_record
@@ -64,7 +71,7 @@ class Replay:
     def _step(self, stop: int) -> Fault | None:
         fault = None
         try:
-            self._runner = self._runner or sandbox.lock_step(self._source, self._bars)
+            self._runner = self._runner or self._start()
             self._runner.step(stop)
         except SourceError as error:
             fault = Fault(error.bar or 0, error.problems[0])
@@ -77,3 +84,14 @@ class Replay:
         if decided.stop > self.decisions.stop:
             self.decisions = decided
         return fault
+
+    def _start(self) -> Runner:
+        """Only the first try retraces. Whatever goes wrong there is met again bar by bar."""
+        if self._may_retrace:
+            self._may_retrace = False
+            with suppress(SourceError), ExitStack() as on_failure:
+                runner = on_failure.enter_context(sandbox.lock_step(self._source, self._bars))
+                runner.retrace(self.decisions.stop)
+                on_failure.pop_all()
+                return runner
+        return sandbox.lock_step(self._source, self._bars)

@@ -18,6 +18,7 @@ from assay.registry.chain.outbox import Outbox
 from assay.registry.chain.signers import Role
 from assay.registry.ledger.tables import IntentRow, ReceiptRow, SeatRow
 from assay.sandbox import Costs, Decisions
+from assay.sandbox.runner import Runner
 from homes import FOLLOWER, MOMENTUM, QUICK_GATE, rows, run, seat
 from support import DAY, HOUR, MONDAY, assay_json, noise, source
 
@@ -220,6 +221,36 @@ def test_a_killed_child_is_replaced_and_is_not_the_fault_of_its_strategy():
     running.close()
     assert running.fault is None
     assert running.decisions.to_bytes() == sandbox.run(FOLLOWER, bars).decisions.to_bytes()
+
+
+def test_retracing_recorded_bars_gives_the_decisions_and_the_faults_of_lock_step():
+    bars = noise()
+    whole = sandbox.run(FOLLOWER, bars).decisions
+    failing = FOLLOWER.replace("return ", "self.k += 1; 1 / (500 - self.k); return ")
+    failing = failing.replace("n = 6", "n, k = 6, 0")
+    outcomes = {}
+    for text in (FOLLOWER, failing, FOLLOWER.replace("> 0", "> 0.001")):
+        for is_stepped in (False, True):
+            running = replay.Replay(text, bars, whole.until(len(bars) - 9), is_stepped=is_stepped)
+            running.advance(len(bars))
+            running.close()
+            found = running.fault, running.decisions.to_bytes()
+            assert outcomes.setdefault(text, found) == found
+    sound, crashed, changed = outcomes.values()
+    assert sound == (None, whole.to_bytes())
+    assert (crashed[0].problem.code, changed[0].problem.code) == ("runtime_error", "not_repeatable")
+
+
+def test_only_bars_that_lock_step_has_decided_are_ever_retraced(new_home, monkeypatch):
+    home, retraced, retrace = new_home(forward_days=3), [], Runner.retrace
+    monkeypatch.setattr(
+        Runner, "retrace", lambda one, stop: retraced.append(stop) or retrace(one, stop)
+    )
+    assert records.strategy(home, seat(home))["seat"]["forward_only"]
+    run(home, 1)
+    assert retraced == []
+    run(home, 2)
+    assert retraced == [101 * 24]
 
 
 def test_an_idle_seat_is_warned_and_then_demoted_as_unproven(new_home):
