@@ -58,7 +58,8 @@ def a_year(folder: Path) -> None:
 
 def ten_years(folder: Path) -> None:
     seated(folder, 10)
-    run(folder, START + 10 * YEAR, "Ten years")
+    run(folder, START + YEAR, "The first of ten years")
+    run(folder, START + 10 * YEAR, "The other nine")
 
 
 def under_kills(folder: Path) -> None:

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from assay.factory.home import Home
 from assay.factory.markets import store
 from assay.factory.markets.store import Market
-from assay.factory.scoring.forward import e_text
+from assay.factory.scoring.forward import Forward, e_text
 from assay.factory.trading import demotion, funding, paper, post_mortem, publishing, wallet
 from assay.factory.trading.evidence import Evidence
 from assay.factory.trading.post_mortem import Cause
@@ -53,8 +53,8 @@ class Desk:
             self._market, self._bars, self._looked = market, market.bars, False
         self._first = paper.first_forward_bar(self._bars, self._registered_at)
         self._replay.advance(len(self._bars.closed_by(until)), prime=not self._home.is_replay)
-        decisions = self._replay.decisions
-        self._record = paper.follow(self._evidence, self._registered_at, decisions, self._bars)
+        record = self._record()  # Too large to keep for every seat, and seldom needed again.
+        self._breach, self._ready_at, self._passes = record.breach, record.ready_at, record.passes
         self._no_room = False
         self._outside_cause = _outside_cause(self._wallet) if self._wallet else None
 
@@ -105,23 +105,26 @@ class Desk:
         """The latest closed bar, counted among the forward ones. Negative before the first."""
         return min(self._closed, self._replay.decisions.stop) - 1 - self._first
 
+    def _record(self) -> Forward:
+        return paper.follow(self._evidence, self._registered_at, self._replay.decisions, self._bars)
+
     def _decided(self) -> Decisions:
         """The decisions up to now, or up to the bar that ends the record."""
-        stop, breach = min(self._closed, self._replay.decisions.stop), self._record.breach
+        stop, breach = min(self._closed, self._replay.decisions.stop), self._breach
         return self._replay.decisions.until(
             stop if breach is None else min(stop, self._first + breach.bar + 1)
         )
 
     def _ending(self) -> Cause | None:
-        breach, fault = self._record.breach, self._replay.fault
+        breach, fault = self._breach, self._replay.fault
         if breach is not None and breach.bar <= self._bar:
-            return post_mortem.of_breach(breach, self._evidence, self._record)
+            return post_mortem.of_breach(breach, self._evidence, self._record())
         if fault is not None and fault.bar < self._closed:
             return post_mortem.of_fault(fault.problem, int(self._bars.time[fault.bar]))
         return self._outside_cause
 
     def _has_passed(self) -> bool:
-        ready_at, breach = self._record.ready_at, self._record.breach
+        ready_at, breach = self._ready_at, self._breach
         if self.stage != Stage.PAPER or ready_at is None:
             return False
         return ready_at <= self._bar and (breach is None or ready_at < breach.bar)
@@ -135,13 +138,13 @@ class Desk:
             )
         if self.stage != Stage.READY:
             return False
-        if self._record.passes[self._bar]:
+        if self._passes[self._bar]:
             return not self._no_room
         return self._waiting_for != WAITING_FOR_GATE
 
     def _work(self) -> None:
         if self._has_passed():
-            self._mark_ready(self._record.ready_at or 0)
+            self._mark_ready(self._ready_at or 0)
         if self._wallet is not None and vault.state(self._wallet.contract).demoted:
             self._outside_cause = _outside_cause(self._wallet)
         if cause := self._ending():
@@ -155,13 +158,13 @@ class Desk:
             self._fund()
         elif self._wallet is not None:
             if self._home.now() >= self._wallet.expiry:
-                e_value = float(self._record.e_value[self._bar])
+                e_value = float(self._record().e_value[self._bar])
                 funding.renew(self._wallet, self._evidence, seen, e_value)
             if self._wallet.has_work(self._replay.decisions, seen, len(seen) - 1):
                 self._wallet.follow(self._replay.decisions, seen)
 
     def _mark_ready(self, bar: int) -> None:
-        seen, now = self._bars[: self._first + bar + 1], paper.standing(self._record, bar + 1)
+        seen, now = self._bars[: self._first + bar + 1], paper.standing(self._record(), bar + 1)
         figures = {"bar": iso(seen.time[-1]), "bars_digest": seen.digest(), **asdict(now)}
         reason = (
             f"It passed the forward gate with E = {e_text(now.e_value)}, {now.fills} fills and "
@@ -178,7 +181,7 @@ class Desk:
         """The gate is checked again now. The vault's first trade comes with the next bar."""
         home, usdc = self._home, self._home.settings.wallets.probation_usdc
         if not funding.is_begun(home, self.code_hash):
-            if not self._record.passes[self._bar]:
+            if not self._passes[self._bar]:
                 return self._wait_for(WAITING_FOR_GATE)
             if not funding.has_room(home, usdc, new_vault=True):
                 self._no_room = True

@@ -226,7 +226,7 @@ def test_a_killed_child_is_replaced_and_is_not_the_fault_of_its_strategy():
 def test_retracing_recorded_bars_gives_the_decisions_and_the_faults_of_lock_step():
     bars = noise()
     whole = sandbox.run(FOLLOWER, bars).decisions
-    failing = FOLLOWER.replace("return ", "self.k += 1; 1 / (500 - self.k); return ")
+    failing = FOLLOWER.replace("return ", "self.k += 1; 1 / (100 - self.k); return ")
     failing = failing.replace("n = 6", "n, k = 6, 0")
     outcomes = {}
     for text in (FOLLOWER, failing, FOLLOWER.replace("> 0", "> 0.001")):
