@@ -23,6 +23,7 @@ from assay.factory.refusal import Refusal
 from assay.sandbox.bars import Floats, Integers
 
 _DAMAGE = (OSError, EOFError, csv.Error, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
+_TOTAL, _FOOTER_ROWS = re.compile(r"(?i)(grand )?(total|sum|summe|average|mean|min|max):?"), 10
 _A_ZONE = re.compile(r"(?i:local)|(UTC|GMT) ?[+-]0?[1-9]|\b(?!GMT)[A-Z]{1,2}[SD]?T\b|\w/\w+_")
 
 
@@ -46,9 +47,11 @@ def _prices(table: Table, hints: Hints) -> Prices:
     notes, time = list(found.notes), TimeColumn(hints)
     decimal = hints.decimal or _decimal_mark(table, found, notes)
     parts: list[dict[str, Floats]] = []
-    kept, remarks = list[Integers](), list[int]()
+    kept, remarks, symbols = list[Integers](), list[int](), set[str]()
     for part in table.parts(found.time, decimal):
         values, is_bar = _bars_in(part, found, decimal, remarks)
+        if found.symbol is not None and len(symbols) < 2:
+            symbols.update(texts(part[found.symbol][is_bar].dropna().drop_duplicates()[:2]))
         if is_bar.any():
             time.add([part[place][is_bar] for place in found.time])
             parts.append(values)
@@ -60,6 +63,9 @@ def _prices(table: Table, hints: Hints) -> Prices:
 
     rows = np.concatenate(kept)
     seconds = time.seconds(rows)
+    if len(symbols) > 1 and len(np.unique(seconds)) < len(seconds):
+        both = " and ".join(f"{one!r:.20}" for one in sorted(symbols)[:2])
+        raise Refusal("bad_prices", f"It mixes the bars of {both}. Save each in a file of its own.")
     name = " ".join(table.names[place] for place in found.time) if table.names else ""
     if time.has_naive_clock and hints.timezone is None and _A_ZONE.search(name):
         notes.append(f"The times of {name!r:.40} were taken as UTC; --timezone changes that.")
@@ -73,9 +79,15 @@ def _prices(table: Table, hints: Hints) -> Prices:
 def _bars_in(
     part: pd.DataFrame, found: Columns, decimal: str, remarks: list[int]
 ) -> tuple[dict[str, Floats], numbers.Flags]:
-    """A row with neither a time nor a price is blank, or a remark: a footer, or a header again."""
+    """A row with neither a time nor a price is blank, or a remark: a footer, or a header again.
+
+    So is a spreadsheet's total.
+    """
     read = {role: numbers.read(part[place], decimal) for role, place in found.prices.items()}
     is_bar = ~np.all([np.isnan(read[role][0]) for role in OHLC], axis=0)
+    is_bar[-_FOOTER_ROWS:] &= [
+        not _TOTAL.fullmatch(cell) for cell in texts(part[found.time[0]][-_FOOTER_ROWS:])
+    ]
     if not is_bar.all():
         others = part[~is_bar].dropna(how="all")
         for row, cell in zip(others.index, texts(others[found.time[0]]), strict=True):

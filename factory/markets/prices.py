@@ -108,11 +108,11 @@ def _breaks(bars: Bars, steps: Integers, rows: Integers) -> list[str]:
     if not len(steps):
         return []
     if steps.max() >= 1.5 * length:
-        widest = steps.argmax()
+        widest, after = steps.argmax(), later[steps >= 1.5 * length]
+        which = f"The longest, before row {later[widest]}, is" if len(after) > 1 else "It is"
         found.append(
-            f"There is a gap before {listed_rows(later[steps >= 1.5 * length])}: nothing is filled "
-            f"in. The longest is from {iso(bars.time[widest] + length)} to "
-            f"{iso(bars.time[widest + 1])}, before row {later[widest]}."
+            f"There is a gap before {listed_rows(after)}: nothing is filled in. {which} from "
+            f"{iso(bars.time[widest] + length)} to {iso(bars.time[widest + 1])}."
         )
     if steps.min() < 0.8 * length:
         found.append(

@@ -11,6 +11,7 @@ from assay.factory.markets.reading.table import Table, mostly, texts
 from assay.factory.refusal import Refusal
 from assay.sandbox.catalogue import PRICE_FIELDS
 
+_SYMBOL = ("symbol", "ticker", "pair", "instrument", "name")
 _REMEDY = "Name the columns with --columns, as in --columns time=1,close=Last."
 
 
@@ -21,6 +22,7 @@ class Columns:
     time: list[int]
     prices: dict[str, int]
     notes: list[str]
+    symbol: int | None = None
     is_inferred: bool = False
 
 
@@ -32,7 +34,9 @@ def of_table(table: Table, hints: Hints) -> Columns:
     given, notes = _given(table, hints), list[str]()
     time = _time_columns(table, given)
     if table.names is not None or given.keys() >= set(OHLC):
-        return Columns(time, _by_name(table.names or [], given, notes, _REMEDY), notes)
+        names = table.names or []
+        symbol = next((at for at, name in enumerate(names) if headers.key(name) in _SYMBOL), None)
+        return Columns(time, _by_name(names, given, notes, _REMEDY), notes, symbol)
     prices = headerless.prices(table.sample, time, hints.decimal) | {
         role: place for role, place in given.items() if role in PRICE_FIELDS
     }

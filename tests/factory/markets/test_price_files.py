@@ -106,7 +106,12 @@ def test_odd_rows_are_reported_by_number(tmp_path):
 
 
 def test_gaps_splits_and_remarks_are_reported_by_row(tmp_path):
-    more = [HEADER, "2025-01-13T05:00:00Z,6.5,7,6,7,1", "2025-01-13T05:10:00Z,7,7,7,7,1", "Total"]
+    more = [
+        HEADER,
+        "2025-01-13T05:00:00Z,6.5,7,6,7,1",
+        "2025-01-13T05:10:00Z,7,7,7,7,1",
+        "Total,1,2,3,4,5",
+    ]
     prices = read(tmp_path, CLEAN + "\n".join(more))
     assert len(prices.bars) == 5
     remarks, gap, early, split = prices.warnings
@@ -380,6 +385,13 @@ def test_each_format_is_known_by_its_content_and_gives_the_same_bars(tmp_path, f
 def test_long_json_is_read_in_pieces_to_the_same_bars(tmp_path, frame, monkeypatch, name):
     monkeypatch.setattr(documents, "_PIECE", 400)
     assert is_same(read(tmp_path, FORMATS[name](frame)), frame)
+
+
+def test_two_symbols_at_the_same_times_are_refused_and_one_after_another_is_not(tmp_path):
+    rolled = [f"symbol,{HEADER}", f"H5,{ROWS[0]}", f"M5,{ROWS[1]}"]
+    assert len(read(tmp_path, "\n".join(rolled)).bars) == 2
+    with pytest.raises(Refusal, match="mixes the bars of 'H5' and 'M5'"):
+        read(tmp_path, "\n".join([*rolled, f"M5,{ROWS[0]}"]))
 
 
 def test_an_archive_must_hold_one_table(tmp_path):
