@@ -27,10 +27,18 @@ def request(home: Home, typed_hash: str) -> str:
 
 
 def fill(home: Home) -> None:
-    """Freeze the evidence of each waiting strategy for which there is room, and register it."""
+    """Register each waiting strategy for which there is room."""
+    for code_hash in reserve(home):
+        from assay.factory.trading.publishing import publish  # It loads web3.
+
+        publish(home, code_hash)
+
+
+def reserve(home: Home) -> list[str]:
+    """Freeze evidence as far as there is room, and give all that await their registration."""
     with home.ledger.read() as db:
         if not _waiting(db, WAITING_FOR_SEAT) and not _waiting(db, WAITING_FOR_REGISTRATION):
-            return
+            return []
     with home.ledger.write() as db:
         taken = queries.count_at_stages(db, Stage.PAPER, Stage.READY)
         room = home.settings.gate.paper_seats - taken - len(_waiting(db, WAITING_FOR_REGISTRATION))
@@ -47,11 +55,7 @@ def fill(home: Home) -> None:
                 )
             )
             row.waiting_for = WAITING_FOR_REGISTRATION
-        registering = [row.code_hash for row in _waiting(db, WAITING_FOR_REGISTRATION)]
-    for code_hash in registering:
-        from assay.factory.trading.publishing import publish  # It loads web3.
-
-        publish(home, code_hash)
+        return [row.code_hash for row in _waiting(db, WAITING_FOR_REGISTRATION)]
 
 
 def _waiting(db: Transaction, what: str) -> list[StrategyRow]:

@@ -97,7 +97,10 @@ class Trader:
         """Towards the goal, by a week at most if there is anything to trade. Gives how far."""
         home = self._home
         self._resume()
-        seats.fill(home)
+        for code_hash in seats.reserve(home):
+            if code_hash not in self._retries:
+                with self._setting_aside(code_hash):
+                    publishing.publish(home, code_hash)
         self._open_desks()
         is_busy = self._desks or self._unsold
         horizon = min(goal, now + WEEK) if is_busy else goal

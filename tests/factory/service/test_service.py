@@ -17,7 +17,7 @@ from assay.factory import market_data, pipeline, records
 from assay.factory.cli import board, display
 from assay.factory.home import Home
 from assay.factory.markets import store
-from assay.factory.trading import desk, trader
+from assay.factory.trading import desk, publishing, seats, trader
 from assay.registry import RegistryError
 from assay.registry.ledger.tables import BarBlockRow, NoticeRow, SeatRow
 from assay.sandbox.bars import iso
@@ -241,3 +241,22 @@ def test_one_faulty_strategy_or_market_does_not_stop_the_rest(live, monkeypatch,
     display.console().print(board.table(home, {"N": "[red]Down"}))
     shown = capsys.readouterr().out
     assert all(text in shown for text in ("[red]Down", "2024-01-02T23:00:00Z", "[SIMULATED]"))
+
+
+def test_a_registration_that_fails_waits_while_the_other_seats_trade(live, monkeypatch):
+    home, sound = live.home, seat(live.home)
+    newcomer = seats.request(home, pipeline.submit(home, FLIPPER, "M").code_hash)
+    publish = publishing.publish
+
+    def refuse(home, code_hash):
+        if code_hash == newcomer:
+            raise OSError("The node is away.")
+        publish(home, code_hash)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(publishing, "publish", refuse)
+        assert live.once(1)["stalls"] == {newcomer: "The node is away."}
+    assert records.strategy(home, sound)["forward"]["bars"] == 23
+    assert records.strategy(home, newcomer)["stage"] == "scored"
+    assert live.once(2)["stalls"] == {}
+    assert records.strategy(home, newcomer)["stage"] == "paper"
