@@ -18,10 +18,13 @@ _MOST_COMPARED = 300
 
 
 def ranked(known: Knowledge, hashes: Sequence[str]) -> list[Member]:
-    """Those that qualify, by their fitness and their family's decay."""
-    decay, members = known.decay, map(known.population.members.get, hashes)
+    """Those that qualify, by their fitness on the whole search span.
+
+    That counts the later folds already, so a discount for decay would count them twice.
+    """
+    members = map(known.population.members.get, hashes)
     qualified = [one for one in members if one and one.profile.finalist]
-    return sorted(qualified, key=lambda one: -decay.weighted(one.family, one.profile.fitness))
+    return sorted(qualified, key=lambda one: -one.profile.whole)
 
 
 def test(

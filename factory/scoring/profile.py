@@ -21,7 +21,8 @@ class Profile:
     """`earlier` is the fitness before a purge, on which it is chosen; `later` is that after it.
 
     Exposure, holding time and activity (the share of weeks with a fill) are of the earlier part.
-    `fitness` and `sharpe` are the gate's, on all the test folds.
+    `fitness` and `sharpe` are the gate's, on all the test folds. `whole` is the fitness on the
+    whole span, its first quarter too.
     """
 
     positions: str
@@ -30,6 +31,7 @@ class Profile:
     activity: float
     earlier: float
     later: float
+    whole: float
     fitness: float
     sharpe: float
     finalist: bool
@@ -53,6 +55,7 @@ def profile(
         activity=min(weeks_with_fills / (int(time[-1] - time[0]) // WEEK + 1), 1.0),
         earlier=fitness(earlier, limits),
         later=fitness(span.trade(decisions, turn), limits),
+        whole=fitness(span.trade(decisions, span.start), limits),
         fitness=on_folds,
         sharpe=sharpe,
         finalist=finalist,

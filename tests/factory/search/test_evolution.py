@@ -1,5 +1,6 @@
 from collections import Counter
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from assay import sandbox
+from assay.factory.research import finalists
 from assay.factory.scoring import decay
 from assay.factory.scoring.profile import Profile
 from assay.factory.scoring.thresholds import Thresholds
@@ -28,8 +30,9 @@ def checked():
 
 
 def member(strategy, family, name, earlier, birth=Birth("grid"), **profile):  # noqa: B008
-    figures = {"exposure": 0.5, "holding_bars": 10, "activity": 1.0, "later": earlier} | profile
-    found = Profile(name, earlier=earlier, fitness=earlier, sharpe=0, finalist=False, **figures)
+    figures = {"exposure": 0.5, "holding_bars": 10, "activity": 1.0, "finalist": False}
+    figures |= dict.fromkeys(("earlier", "later", "whole", "fitness"), earlier)
+    found = Profile(name, sharpe=0, **figures | profile)
     return Member(name, family, strategy, found, birth)
 
 
@@ -174,3 +177,16 @@ def test_a_round_is_never_over_96_or_over_what_is_left(candidates):
     plan = Plan(candidates)
     assert 0 < plan.round_size(0, is_first=True) <= min(96, candidates)
     assert plan.round_size(candidates - 1, is_first=False) == 1
+
+
+def test_decay_discounts_parents_but_finalists_go_by_the_whole_search_span(checked):
+    decayed = [
+        member(checked["momentum"], "momentum", f"m{n}", 4, later=1, exposure=x, holding_bars=bars)
+        for n, (x, bars) in enumerate(product((0.1, 0.5, 0.9), (1, 10)))
+    ]
+    best = member(checked["momentum"], "momentum", "best", 4, later=1, whole=2.5, finalist=True)
+    other = member(checked["oscillator"], "oscillator", "other", 2, fitness=9, finalist=True)
+    known = knowing(Population([*decayed, best, other]))
+    assert known.decay.is_prone("momentum")
+    assert parents.pool(known.population, known.decay, None)[0] is other
+    assert finalists.ranked(known, list(known.population.members)) == [best, other]
