@@ -47,7 +47,7 @@ calibrate: install
 	$(BIN)/assay calibrate --prices ../shared/data/prices/ETHUSDT-1h.csv.gz
 
 install: $(UV)
-	$(UV) sync --frozen --all-extras --all-groups
+	$(UV) sync --frozen --all-extras --all-groups --compile-bytecode
 
 lock: $(UV)
 	$(UV) lock

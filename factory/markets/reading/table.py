@@ -33,7 +33,7 @@ def frame(rows: list[list[Any]], numbers: Sequence[int], width: int) -> pd.DataF
 
 def texts(cells: "pd.Series[str]") -> list[str]:
     """A missing cell is empty."""
-    return [str(cell).strip() for cell in cells.to_numpy(object, na_value="").tolist()]
+    return list(map(str.strip, map(str, cells.to_numpy(object, na_value="").tolist())))
 
 
 def mostly(cells: "pd.Series[str]", test: Callable[[str], bool]) -> bool:
