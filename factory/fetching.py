@@ -9,6 +9,7 @@ import numpy as np
 from assay.factory.home import Home
 from assay.factory.markets import store
 from assay.factory.markets.feeds import Feed, FeedError, Origin, paging
+from assay.factory.markets.prices import gaps_in
 from assay.factory.markets.store import Market
 from assay.factory.refusal import Refusal
 from assay.sandbox import Bars, Costs
@@ -114,11 +115,11 @@ def _warnings(bars: Bars, wanted: Wanted, is_new: bool, first: int) -> list[str]
         why = "the feed has none before" if is_new else "older ones must go into a new market"
         found.append(f"The bars begin at {iso(bars.time[0])}: {why}.")
     later = bars.time[max(bars.index_at(first) - 1, 0) :]
-    if len(gaps := np.flatnonzero(np.diff(later) >= 1.5 * length)):
-        widest = int(np.diff(later).argmax())
+    if gaps := gaps_in(later, length):
+        count = len(gaps.after)
         found.append(
-            f"The new bars have {len(gaps):,} gap{'s' * (len(gaps) > 1)}: nothing is filled in. "
-            f"The longest is from {iso(later[widest] + length)} to {iso(later[widest + 1])}."
+            f"The new bars have {count:,} gap{'s' * (count > 1)}: nothing is filled in. "
+            f"The longest is {gaps.longest_span}."
         )
     if bars.end + 2 * length < min(wanted.stop or np.inf, time.time()):
         found.append(f"The feed has no bar of {interval_name(length)} from {iso(bars.end)} on.")

@@ -102,17 +102,34 @@ def clean(time: Integers, values: dict[str, Floats], rows: Integers) -> Prices:
     return Prices(bars, warnings + _breaks(bars, steps, rows[kept]))
 
 
+@dataclass(frozen=True, eq=False)
+class Gaps:
+    """`after` and `longest` are the places of bars that a gap follows."""
+
+    after: Integers
+    longest: int
+    longest_span: str
+
+
+def gaps_in(time: Integers, length: int) -> Gaps | None:
+    steps = np.diff(time)
+    if not len(after := np.flatnonzero(steps >= 1.5 * length)):
+        return None
+    at = int(steps.argmax())
+    return Gaps(after, at, f"from {iso(time[at] + length)} to {iso(time[at + 1])}")
+
+
 def _breaks(bars: Bars, steps: Integers, rows: Integers) -> list[str]:
     """What is odd between a bar and the one before. Summer time and short months are not."""
     found, length, later = [], bars.bar_seconds, rows[1:]
     if not len(steps):
         return []
-    if steps.max() >= 1.5 * length:
-        widest, after = steps.argmax(), later[steps >= 1.5 * length]
-        which = f"The longest, before row {later[widest]}, is" if len(after) > 1 else "It is"
+    if gaps := gaps_in(bars.time, length):
+        after, longest = later[gaps.after], later[gaps.longest]
+        which = f"The longest, before row {longest}, is" if len(after) > 1 else "It is"
         found.append(
-            f"There is a gap before {listed_rows(after)}: nothing is filled in. {which} from "
-            f"{iso(bars.time[widest] + length)} to {iso(bars.time[widest + 1])}."
+            f"There is a gap before {listed_rows(after)}: nothing is filled in. {which} "
+            f"{gaps.longest_span}."
         )
     if steps.min() < 0.8 * length:
         found.append(
