@@ -108,9 +108,11 @@ event Traded:
     sellOut: bool
 
 
+# `taken` is the part that the vault traded with. The rest had come by plain transfers.
 event Withdrawn:
     token: indexed(address)
     amount: uint256
+    taken: uint256
 
 
 PPM: constant(uint256) = 10**6
@@ -191,7 +193,7 @@ def __init__(
 @external
 def fund(amount: uint256):
     self._enter()
-    assert msg.sender == owner, "not_owner"
+    assert msg.sender == owner, "funding_needs_owner"
     assert amount != 0, "zero_amount"
 
     self.held[cash] += amount
@@ -213,7 +215,7 @@ def openTerm(policy: Policy):
     @notice Replace the term, running or not. A vault that holds the asset needs a valid price.
     """
     self._enter()
-    assert msg.sender == owner, "not_owner"
+    assert msg.sender == owner, "policy_needs_owner"
     assert not self._demoted(), "demoted"
     assert policy.venue.is_contract, "not_a_contract"
     assert policy.expiry > block.timestamp, refusals.under(
@@ -248,7 +250,7 @@ def withdraw(token: address, amount: uint256):
     @dev Tokens that arrived by a plain transfer leave first.
     """
     self._enter()
-    assert msg.sender == owner, "not_owner"
+    assert msg.sender == owner, "withdrawal_needs_owner"
     available: uint256 = self._balance(token)
     assert amount <= available, refusals.over("insufficient_balance", amount, available)
 
@@ -261,7 +263,7 @@ def withdraw(token: address, amount: uint256):
         # Unchecked, so that no price, however absurd, can block a withdrawal.
         self.baseline.assetWithdrawnValue += unsafe_mul(taken, self.lastRate) // RATE_SCALE
 
-    log Withdrawn(token=token, amount=amount)
+    log Withdrawn(token=token, amount=amount, taken=taken)
     assert extcall IERC20(token).transfer(
         owner, amount, default_return_value=True
     ), "transfer_failed"

@@ -7,11 +7,11 @@ NOBODY = "0x" + "00" * 20
 
 def test_only_the_owner_funds_opens_terms_and_withdraws(market, who, refused, events):
     for sender in (who.trader, who.registrar, who.stranger):
-        with refused("not_owner"):
+        with refused("funding_needs_owner"):
             market.vault.fund(USDC, sender=sender)
-        with refused("not_owner"):
+        with refused("policy_needs_owner"):
             market.open_term(sender)
-        with refused("not_owner"):
+        with refused("withdrawal_needs_owner"):
             market.vault.withdraw(market.cash.address, USDC, sender=sender)
     market.fund(USDC)
     assert events(market.vault, "Funded")[0].amount == USDC
@@ -20,7 +20,7 @@ def test_only_the_owner_funds_opens_terms_and_withdraws(market, who, refused, ev
     assert (opened.term, opened.value) == (2, 1_001 * USDC)
     assert tuple(market.vault.policy()) == tuple(market.policy().values())
     market.vault.withdraw(market.cash.address, USDC, sender=who.owner)
-    assert events(market.vault, "Withdrawn")[0][1:] == (market.cash.address, USDC)
+    assert events(market.vault, "Withdrawn")[0][1:] == (market.cash.address, USDC, USDC)
 
 
 def test_funding_needs_an_amount(market, refused):
