@@ -36,7 +36,7 @@ class Chain:
             if latest is not None:
                 raise _lost_history(f"{path} is missing")
             signers.make_missing_keys(folder / "keys")
-        self.signers = signers.load_signers(folder / "keys")
+        self.signers = {r: signers.LocalSigner(signers.key_file(folder / "keys", r)) for r in Role}
         genesis = {signer.address: _GAS_FLOAT_WEI for signer in self.signers.values()}
         self._provider = DevProvider(path, clock=clock, genesis=genesis)
         self.web3 = rpc.connect(self._provider)
@@ -47,6 +47,12 @@ class Chain:
 
     def close(self) -> None:
         self._provider.close()
+
+    def signer(self, role: Role) -> signers.Signer:
+        return self.signers[role]
+
+    def address(self, role: Role) -> str:
+        return self.signers[role].address
 
     def contract(self, label: str) -> Contract:
         """A contract that has been deployed."""

@@ -120,7 +120,7 @@ class Outbox:
             "maxPriorityFeePerGas": self._web3.eth.max_priority_fee,
         }
         order = {"chainId": self.chain_id, "nonce": intent.nonce, "gas": gas}
-        intent.raw = signer.sign_transaction(fields | fees | order)
+        intent.raw = signer.order(fields | fees | order).body
         intent.transaction = Web3.keccak(intent.raw).to_0x_hex()
         self._save(intent, SIGNED)
 

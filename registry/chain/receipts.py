@@ -4,14 +4,21 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from eth_account.messages import SignableMessage, encode_typed_data
+from eth_account.messages import encode_typed_data
 from sqlalchemy import select
+from web3 import Web3
 
 from assay.registry.chain.signers import Signer
 from assay.registry.ledger import Transaction
 from assay.registry.ledger.tables import ReceiptRow
 
 _NO_HASH = "0x" + "00" * 32
+_DOMAIN_FIELDS = {
+    "name": "string",
+    "version": "string",
+    "chainId": "uint256",
+    "verifyingContract": "address",
+}
 _FIELDS = {
     "codeHash": "bytes32",
     "barTime": "uint64",
@@ -33,14 +40,14 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True)
 class Domain:
-    """Ties a signature to one vault on one chain."""
+    """Ties a signature to one contract on one chain. A receipt's is its vault."""
 
     chain_id: int
-    vault: str
+    contract: str
 
 
-def typed_data(receipt: ReceiptRow, domain: Domain) -> SignableMessage:
-    """The EIP-712 message. The target is the shortest decimal that gives the float back."""
+def typed_data(receipt: ReceiptRow, domain: Domain) -> dict[str, Any]:
+    """The EIP-712 document. The target is the shortest decimal that gives the float back."""
     values = (
         receipt.code_hash,
         receipt.bar_time,
@@ -50,14 +57,30 @@ def typed_data(receipt: ReceiptRow, domain: Domain) -> SignableMessage:
         receipt.transaction or _NO_HASH,
         receipt.previous or _NO_HASH,
     )
-    scope: dict[str, Any] = {
-        "name": "Assay",
-        "version": "1",
-        "chainId": domain.chain_id,
-        "verifyingContract": domain.vault,
+    return document("Receipt", _FIELDS, dict(zip(_FIELDS, values, strict=True)), domain)
+
+
+def document(
+    name: str, fields: dict[str, str], message: dict[str, Any], domain: Domain
+) -> dict[str, Any]:
+    """In the JSON form of `eth_signTypedData_v4`. `fields` gives each field's Solidity type."""
+    types = {
+        kind: [{"name": field, "type": its_type} for field, its_type in members.items()]
+        for kind, members in (("EIP712Domain", _DOMAIN_FIELDS), (name, fields))
     }
-    types = {"Receipt": [{"name": name, "type": kind} for name, kind in _FIELDS.items()]}
-    return encode_typed_data(scope, types, dict(zip(_FIELDS, values, strict=True)))
+    scope = ("Assay", "1", domain.chain_id, domain.contract)
+    return {
+        "types": types,
+        "primaryType": name,
+        "domain": dict(zip(_DOMAIN_FIELDS, scope, strict=True)),
+        "message": message,
+    }
+
+
+def digest(typed: dict[str, Any]) -> str:
+    """The hash that is signed."""
+    message = encode_typed_data(full_message=typed)
+    return Web3.keccak(b"\x19" + message.version + message.header + message.body).to_0x_hex()
 
 
 def latest(db: Transaction, code_hash: str) -> ReceiptRow | None:
@@ -70,6 +93,6 @@ def append(db: Transaction, receipt: ReceiptRow, domain: Domain, signer: Signer)
     before = latest(db, receipt.code_hash)
     receipt.sequence = 0 if before is None else before.sequence + 1
     receipt.previous = None if before is None else before.digest
-    digest, signature = signer.sign_typed_data(typed_data(receipt, domain))
-    receipt.digest, receipt.signature = f"0x{digest.hex()}", f"0x{signature.hex()}"
+    typed = typed_data(receipt, domain)
+    receipt.digest, receipt.signature = digest(typed), Web3.to_hex(signer.sign_typed_data(typed))
     db.add(receipt)

@@ -1,16 +1,21 @@
-"""A home's keys: one for each role, made at random and readable by their owner alone."""
+"""Who signs for each role. By default: a key file, made at random and readable by its owner."""
 
 import os
 import tempfile
+from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from eth_account import Account
-from eth_account.messages import SignableMessage
+from web3 import Web3
+from web3.exceptions import Web3RPCError
 
 from assay.registry.errors import RegistryError
+
+_SENT_BEFORE = ("already known", "already imported", "known transaction", "nonce too low")
 
 
 class Role(StrEnum):
@@ -21,37 +26,78 @@ class Role(StrEnum):
     METER = "meter"
 
 
-class Signer:
+@dataclass(frozen=True)
+class Order:
+    """A call, ready to go. A service that picks nonces itself leaves the last two open."""
+
+    body: bytes
+    nonce: int | None = None
+    transaction: str | None = None
+
+
+class Declined(Exception):
+    """A signing service has given an order up for good, and nothing of it was mined."""
+
+
+class Signer(Protocol):
+    @property
+    def address(self) -> str: ...
+
+    def sign_typed_data(self, message: dict[str, Any]) -> bytes:
+        """The 65-byte signature of a whole EIP-712 document."""
+
+    def order(self, fields: dict[str, Any]) -> Order:
+        """From a complete EIP-1559 transaction. Nothing is sent: the outbox stores it first."""
+
+    def submit(self, web3: Web3, body: bytes) -> str | None:
+        """Hand an order over, any number of times. Gives its transaction, once that is known."""
+
+
+class LocalSigner:
     """Signs with one key, and never shows it."""
 
     def __init__(self, path: Path) -> None:
         try:
-            self._account = Account.from_key(path.read_text(encoding="ascii").strip())
+            self._account = Account.from_key(path.read_text(encoding="utf-8-sig").strip())
         except (OSError, ValueError):
             raise RegistryError(
-                "bad_key", f"The key file {path} is missing or damaged. Restore it from a backup."
+                "bad_key",
+                f"The key file {path} is missing or damaged: it should hold 64 hex digits. "
+                "Restore it from a backup.",
             ) from None
         self.address: str = self._account.address
 
-    def sign_transaction(self, fields: dict[str, Any]) -> bytes:
-        return bytes(self._account.sign_transaction(fields).raw_transaction)
+    def sign_typed_data(self, message: dict[str, Any]) -> bytes:
+        return bytes(self._account.sign_typed_data(full_message=message).signature)
 
-    def sign_typed_data(self, message: SignableMessage) -> tuple[bytes, bytes]:
-        """The EIP-712 digest, and its signature."""
-        signed = self._account.sign_message(message)
-        return bytes(signed.message_hash), bytes(signed.signature)
+    def order(self, fields: dict[str, Any]) -> Order:
+        signed = self._account.sign_transaction(fields)
+        return Order(bytes(signed.raw_transaction), fields["nonce"], signed.hash.to_0x_hex())
 
-
-def load_signers(folder: Path) -> dict[Role, Signer]:
-    return {role: Signer(folder / f"{role}.key") for role in Role}
+    def submit(self, web3: Web3, body: bytes) -> str:
+        return broadcast(web3, body)
 
 
-def make_missing_keys(folder: Path) -> None:
+def broadcast(web3: Web3, signed: bytes) -> str:
+    """A signed transaction needs its key no more."""
+    try:
+        web3.eth.send_raw_transaction(signed)
+    except Web3RPCError as error:
+        if not any(words in error.message.lower() for words in _SENT_BEFORE):
+            raise
+    return Web3.keccak(signed).to_0x_hex()
+
+
+def key_file(folder: Path, role: Role) -> Path:
+    return folder / f"{role}.key"
+
+
+def make_missing_keys(folder: Path, roles: Iterable[Role] = Role) -> None:
     folder.mkdir(mode=0o700, exist_ok=True)
-    for role in Role:
+    for role in roles:
         # Linked into place once it is whole, so that no crash or second process can spoil a key.
         with tempfile.NamedTemporaryFile("w", dir=folder) as file, suppress(FileExistsError):
             file.write(Account.create().key.to_0x_hex() + "\n")
             file.flush()
             os.fsync(file.fileno())
-            os.link(file.name, folder / f"{role}.key")
+            os.link(file.name, key_file(folder, role))

@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 import pytest
 from eth_account import Account
+from eth_account.messages import encode_typed_data
 from eth_utils import keccak
 
 from assay import sandbox
@@ -83,7 +84,8 @@ def test_a_vault_follows_each_decision_and_signs_one_chain_of_receipts(going_liv
     for before, receipt in zip([None, *signed], signed, strict=False):
         bar = bars.index_at(receipt.bar_time)
         signer = Account.recover_message(
-            receipts.typed_data(receipt, domain), signature=receipt.signature
+            encode_typed_data(full_message=receipts.typed_data(receipt, domain)),
+            signature=receipt.signature,
         )
         assert signer == home.chain.signers[Role.TRADER].address
         assert receipt.previous == (before and before.digest)

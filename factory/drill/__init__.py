@@ -1,0 +1,1 @@
+"""Attack a throwaway vault, and show what its policy stops."""
