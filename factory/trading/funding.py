@@ -112,9 +112,9 @@ def _open_term(wallet: Wallet, evidence: Evidence, seen: Bars) -> None:
     home, dev, price, code_hash = wallet.home, wallet.dev, float(seen.close[-1]), evidence.code_hash
     dev.publish(price, seen.end)
     capital = max(wallet.row.allocation, wallet.worth(vault.state(wallet.contract), price))
-    wanted = policy.for_term(
-        evidence,
+    wanted = policy.sized(
         home.settings.wallets,
+        policy.needs_of(evidence),
         venue=dev.venue.address,
         capital=capital,
         cost_ppm=dev.quoted_cost_ppm(capital, price),
