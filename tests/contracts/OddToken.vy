@@ -3,11 +3,16 @@
 @notice A token that returns nothing, as USDT does, and can be told to misbehave.
 """
 
-decimals: public(constant(uint8)) = 6
+decimals: public(immutable(uint8))
 balanceOf: public(HashMap[address, uint256])
 allowance: public(HashMap[address, HashMap[address, uint256]])
 fee: uint256
 returnsFalse: bool
+
+
+@deploy
+def __init__(decimals_: uint8):
+    decimals = decimals_
 
 
 @external
@@ -32,7 +37,7 @@ def approve(spender: address, amount: uint256) -> Bytes[32]:
 @raw_return
 def transfer(to: address, amount: uint256) -> Bytes[32]:
     self.balanceOf[msg.sender] -= amount
-    self.balanceOf[to] += amount - self.fee
+    self.balanceOf[to] += amount - min(amount, self.fee)
     return self._answer()
 
 
@@ -41,7 +46,7 @@ def transfer(to: address, amount: uint256) -> Bytes[32]:
 def transferFrom(payer: address, to: address, amount: uint256) -> Bytes[32]:
     self.allowance[payer][msg.sender] -= amount
     self.balanceOf[payer] -= amount
-    self.balanceOf[to] += amount - self.fee
+    self.balanceOf[to] += amount - min(amount, self.fee)
     return self._answer()
 
 

@@ -7,11 +7,11 @@ from ethereum.ercs import IERC20
 
 takes: uint256
 pays: uint256
-callback: Bytes[4]
+callback: Bytes[356]
 
 
 @external
-def script(takes: uint256, pays: uint256, callback: Bytes[4]):
+def script(takes: uint256, pays: uint256, callback: Bytes[356]):
     self.takes = takes
     self.pays = pays
     self.callback = callback
@@ -23,5 +23,5 @@ def swapExactTokensForTokens(
 ):
     if len(self.callback) != 0:
         raw_call(msg.sender, self.callback)
-    extcall IERC20(path[0]).transferFrom(msg.sender, self, self.takes)
-    extcall IERC20(path[1]).transfer(to, self.pays)
+    extcall IERC20(path[0]).transferFrom(msg.sender, self, self.takes, default_return_value=True)
+    extcall IERC20(path[1]).transfer(to, self.pays, default_return_value=True)

@@ -53,7 +53,7 @@ def test_a_plain_transfer_cannot_be_traded_and_is_withdrawn_first(market, who, r
 
 
 def test_a_stray_token_can_be_withdrawn(market, deploy, who):
-    stray = deploy("OddToken")
+    stray = deploy("OddToken", 6)
     stray.mint(market.vault.address, 5)
     market.vault.withdraw(stray.address, 5, sender=who.owner)
     assert stray.balanceOf(who.owner) == 5

@@ -238,7 +238,7 @@ def test_a_venue_cannot_re_enter(market, scripted, refused):
 
 
 def test_a_token_that_returns_nothing_works_throughout(new_market, deploy, who):
-    market = new_market(cash=deploy("OddToken"))
+    market = new_market(cash=deploy("OddToken", 6))
     bought = market.trade(True, 1_000 * USDC)
     market.move(2_000)
     proceeds = market.trade(False, bought.amountOut).amountOut
@@ -247,7 +247,7 @@ def test_a_token_that_returns_nothing_works_throughout(new_market, deploy, who):
 
 
 def test_a_token_that_returns_false_or_keeps_a_fee_is_refused(new_market, deploy, who, refused):
-    market = new_market(cash=deploy("OddToken"))
+    market = new_market(cash=deploy("OddToken", 6))
     market.cash.configure(0, True)
     with refused("approve_failed"):
         market.trade(True, USDC)

@@ -180,10 +180,12 @@ def test_a_post_mortem_follows_a_vaults_demotion_exactly_once(market, registry, 
     market.vault.demoteOnDrawdown()
     assert registry.postMortemDue(LIVE_HASH)
     first_block = record(registry, LIVE_HASH).post_mortem_block
+    assert first_block == boa.env.evm.patch.block_number
     boa.env.time_travel(blocks=3)
     market.demote()
     assert events(registry, "StrategyDemoted")[0].reason == "It stopped working."
-    assert record(registry, LIVE_HASH).post_mortem_block == first_block + 3
+    last_block = record(registry, LIVE_HASH).post_mortem_block
+    assert first_block < last_block == boa.env.evm.patch.block_number
     assert (registry.liveCount(), registry.postMortemDue(LIVE_HASH)) == (0, False)
     with refused("demoted"):
         market.demote()
