@@ -27,6 +27,11 @@ def mint(to: address, amount: uint256):
 
 
 @external
+def burn(holder: address, amount: uint256):
+    self.balanceOf[holder] -= amount
+
+
+@external
 @raw_return
 def approve(spender: address, amount: uint256) -> Bytes[32]:
     self.allowance[msg.sender][spender] = amount

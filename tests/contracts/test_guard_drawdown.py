@@ -74,3 +74,47 @@ def test_a_new_term_measures_from_its_own_opening(market, refused):
     market.open_term()
     with refused("drawdown_within_limit: 0 < 150000001"):
         market.vault.demoteOnDrawdown()
+
+
+@pytest.mark.parametrize("seen_by", ["trade", "term"])
+def test_withdrawn_asset_keeps_the_last_price_that_the_vault_saw(market, who, refused, seen_by):
+    market.move(400)
+    market.open_term()
+    market.move(2_000)
+    if seen_by == "trade":
+        market.trade(True, 500 * USDC)
+    else:
+        market.open_term()
+    market.vault.withdraw(market.asset, market.state().assetBalance, sender=who.owner)
+    market.move(1)
+    with refused("drawdown_within_limit"):
+        market.vault.demoteOnDrawdown()
+
+
+def test_withdrawn_asset_gains_with_the_price(market, who, refused):
+    market.move(1_000)
+    market.trade(True, USDC)
+    market.vault.withdraw(market.asset, market.state().assetBalance, sender=who.owner)
+    market.move(2_000)
+    with refused("drawdown_within_limit: 0 < 200000001"):
+        market.vault.demoteOnDrawdown()
+    market.move(1_000)
+    market.vault.demoteOnDrawdown()
+
+
+def test_a_withdrawal_in_an_earlier_term_hides_no_drawdown(market, who, refused):
+    market.vault.withdraw(market.cash, 500 * USDC, sender=who.owner)
+    market.open_term()
+    market.move(1_600)
+    with refused("drawdown_within_limit: 100000000 < 100000001"):
+        market.vault.demoteOnDrawdown()
+    market.move(1_599)
+    market.vault.demoteOnDrawdown()
+
+
+def test_a_demoted_vault_says_so_whatever_its_drawdown(market, refused):
+    with refused("drawdown_within_limit"):
+        market.vault.demoteOnDrawdown()
+    market.demote()
+    with refused("demoted"):
+        market.vault.demoteOnDrawdown()

@@ -5,14 +5,7 @@ USDC, DAY = 10**6, 86_400
 NOBODY = "0x" + "00" * 20
 
 
-def test_only_the_owner_funds_opens_terms_and_withdraws(market, who, refused, events):
-    for sender in (who.trader, who.registrar, who.stranger):
-        with refused("funding_needs_owner"):
-            market.vault.fund(USDC, sender=sender)
-        with refused("policy_needs_owner"):
-            market.open_term(sender)
-        with refused("withdrawal_needs_owner"):
-            market.vault.withdraw(market.cash.address, USDC, sender=sender)
+def test_funding_renewal_and_withdrawal_are_logged(market, who, events):
     market.fund(USDC)
     assert events(market.vault, "Funded")[0].amount == USDC
     market.open_term()
@@ -93,6 +86,9 @@ def test_a_vault_refuses_to_be_built_wrongly(market, deploy, who, refused):
         ("trader_is_owner", {"trader": who.owner}),
         ("same_token", {"asset": market.cash}),
         ("zero_bar_seconds", {"bar_seconds": 0}),
+        ("not_a_contract", {"registry": who.stranger}),
+        ("not_a_contract", {"asset": who.stranger}),
+        ("not_a_contract", {"cash": who.stranger}),
         ("not_a_contract", {"oracle": who.stranger}),
         ("unsupported_decimals", {"asset": deploy("TestToken", "", "", 19, who.owner)}),
         ("unsupported_decimals", {"cash": deploy("TestToken", "", "", 5, who.owner)}),

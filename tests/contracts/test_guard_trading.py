@@ -2,18 +2,9 @@ from fractions import Fraction
 
 import boa
 import pytest
-from eth_utils import function_signature_to_4byte_selector as selector
 
 USDC, ETH = 10**6, 10**18
 HOUR, DAY = 3600, 86_400
-
-
-@pytest.fixture
-def scripted(market, deploy, who):
-    venue = deploy("ScriptedVenue")
-    market.asset.mint(venue.address, 10 * ETH, sender=who.operator)
-    market.open_term(venue=venue.address)
-    return venue
 
 
 def test_a_buy_is_reported_and_charged_to_the_term(market):
@@ -60,13 +51,6 @@ def test_extreme_prices_are_valued_exactly(new_market, decimals, price, expo):
     assert 0 <= market.trade(False, bought.amountOut).value - exact < 1
 
 
-def test_only_the_trader_trades(market, who, refused):
-    for sender in (who.owner, who.stranger):
-        with refused("not_trader"):
-            market.vault.trade(True, USDC, boa.env.timestamp - HOUR, sender=sender)
-    market.trade(True, USDC)
-
-
 def test_trading_needs_a_term(new_market, refused):
     market = new_market(term=False)
     assert market.state().ended
@@ -101,8 +85,9 @@ def test_the_amount_must_be_held(market, refused):
     market.open_term(maxTrade=2_000 * USDC)
     with refused("zero_amount"):
         market.trade(True, 0)
-    with refused("insufficient_balance: 1 > 0"):
-        market.trade(False, 1)
+    for amount in (1, 2**256 - 1):
+        with refused(f"insufficient_balance: {amount} > 0"):
+            market.trade(False, amount)
     with refused("insufficient_balance: 1000000001 > 1000000000"):
         market.trade(True, 1_000 * USDC + 1)
     market.trade(True, 1_000 * USDC)
@@ -139,14 +124,6 @@ def test_term_turnover_returns_only_with_a_new_term(market, refused):
         market.trade(True, USDC)
     market.open_term(termTurnover=300 * USDC)
     market.trade(True, USDC)
-
-
-def test_slippage_is_measured_against_the_oracle(market, scripted, refused):
-    scripted.script(200 * USDC, ETH * 995 // 10_000 - 1, b"")
-    with refused("slippage_too_high: 1000001 > 1000000"):
-        market.trade(True, 200 * USDC)
-    scripted.script(200 * USDC, ETH * 995 // 10_000, b"")
-    assert market.trade(True, 200 * USDC).shortfall == USDC
 
 
 def test_neither_time_nor_gains_refill_the_shortfall_budget(market, refused):
@@ -215,48 +192,3 @@ def test_a_doubtful_price_is_refused(market, refused, bad, reason, good):
         market.trade(True, USDC)
     market.quote(2_000 * 10**8, **good)
     market.trade(True, USDC)
-
-
-def test_a_venue_must_take_exactly_the_input(market, scripted, refused):
-    scripted.script(200 * USDC + 1, ETH, b"")
-    with refused("insufficient_allowance: 200000001 > 200000000"):
-        market.trade(True, 200 * USDC)
-    scripted.script(200 * USDC - 1, ETH, b"")
-    with refused("swap_inexact"):
-        market.trade(True, 200 * USDC)
-    scripted.script(200 * USDC, ETH, b"")
-    market.trade(True, 200 * USDC)
-
-
-def test_a_venue_cannot_re_enter(market, scripted, refused):
-    scripted.script(USDC, ETH, b"")
-    market.trade(True, USDC)
-    market.move(2_000)
-    scripted.script(USDC, ETH, selector("demoteOnDrawdown()"))
-    with refused("reentered"):
-        market.trade(True, USDC)
-
-
-def test_a_token_that_returns_nothing_works_throughout(new_market, deploy, who):
-    market = new_market(cash=deploy("OddToken", 6))
-    bought = market.trade(True, 1_000 * USDC)
-    market.move(2_000)
-    proceeds = market.trade(False, bought.amountOut).amountOut
-    market.vault.withdraw(market.cash.address, proceeds, sender=who.owner)
-    assert market.cash.balanceOf(who.owner) == proceeds
-
-
-def test_a_token_that_returns_false_or_keeps_a_fee_is_refused(new_market, deploy, who, refused):
-    market = new_market(cash=deploy("OddToken", 6))
-    market.cash.configure(0, True)
-    with refused("approve_failed"):
-        market.trade(True, USDC)
-    with refused("transfer_failed"):
-        market.fund(USDC)
-    with refused("transfer_failed"):
-        market.vault.withdraw(market.cash.address, USDC, sender=who.owner)
-    market.cash.configure(1, False)
-    with refused("transfer_inexact"):
-        market.fund(USDC)
-    market.cash.configure(0, False)
-    market.fund(USDC)

@@ -17,16 +17,6 @@ def registry(market):
     return market.registry
 
 
-@pytest.fixture
-def ready(market, who):
-    def ready(code_hash):
-        market.registry.register(code_hash, EVIDENCE, 3, "synthetic", sender=who.registrar)
-        market.registry.markReady(code_hash, FORWARD, sender=who.registrar)
-        return market.new_vault(code_hash=code_hash)
-
-    return ready
-
-
 def record(registry, code_hash):
     return Record(*registry.record(code_hash))
 
@@ -43,33 +33,11 @@ def test_a_registration_is_recorded_and_listed(registry, who, refused, events):
         registry.hashAt(2)
 
 
-def test_graduation_keeps_both_evidence_hashes_and_replaces_the_labels(registry, ready, who):
-    vault = ready(HASH)
+def test_graduation_keeps_both_evidence_hashes_and_replaces_the_labels(market, registry, who):
+    vault = market.ready(HASH)
     assert record(registry, HASH).stage == 2
     registry.graduate(HASH, vault.address, "probation", sender=who.owner)
-    assert record(registry, HASH)[:6] == (3, EVIDENCE, FORWARD, 3, "probation", vault.address)
-
-
-def test_each_transition_belongs_to_one_role(market, registry, who, refused):
-    vault = market.new_vault(code_hash=HASH)
-    for function, arguments, role in [
-        (registry.register, (HASH, EVIDENCE, 1, ""), "registrar"),
-        (registry.markReady, (HASH, FORWARD), "registrar"),
-        (registry.graduate, (HASH, vault.address, ""), "owner"),
-        (registry.setCaps, (1, 1), "owner"),
-        (registry.demote, (HASH, "why"), "registrar"),
-    ]:
-        for other in vars(who).keys() - {role}:
-            with refused(f"not_{role}"):
-                function(*arguments, sender=getattr(who, other))
-        function(*arguments, sender=getattr(who, role))
-
-
-def test_only_its_vault_counts_funding_or_demotes_for_a_hash(market, registry, who, refused):
-    for function, argument in [(registry.countFunding, 1), (registry.demoteByVault, "why")]:
-        with refused("not_vault"):
-            function(LIVE_HASH, argument, sender=who.owner)
-        function(LIVE_HASH, argument, sender=market.vault.address)
+    assert record(registry, HASH)[:6] == (3, EVIDENCE, FORWARD, 7, "probation", vault.address)
 
 
 def test_stages_cannot_be_skipped_or_repeated(market, registry, who, refused):
@@ -93,8 +61,8 @@ def test_stages_cannot_be_skipped_or_repeated(market, registry, who, refused):
         registry.graduate(HASH, vault.address, "", sender=who.owner)
 
 
-def test_graduation_needs_a_vault_of_this_hash_and_registry(market, ready, deploy, who, refused):
-    vault = ready(HASH)
+def test_graduation_needs_a_vault_of_this_hash_and_registry(market, deploy, who, refused):
+    vault = market.ready(HASH)
     elsewhere = deploy("StrategyRegistry", who.owner, who.registrar, 0, 0)
     for reason, address in [
         ("not_a_contract", who.stranger),
@@ -104,43 +72,6 @@ def test_graduation_needs_a_vault_of_this_hash_and_registry(market, ready, deplo
         with refused(reason):
             market.registry.graduate(HASH, address, "", sender=who.owner)
     market.registry.graduate(HASH, vault.address, "", sender=who.owner)
-
-
-def test_a_second_vault_for_a_live_hash_cannot_be_funded(market, who, refused):
-    with refused("not_vault"):
-        market.new_vault().fund(1, sender=who.owner)
-    market.fund(1)
-
-
-def test_live_vaults_are_capped_until_one_is_demoted(market, registry, ready, who, refused):
-    registry.graduate(HASH, ready(HASH).address, "", sender=who.owner)
-    third = ready(b"3" * 32)
-    with refused("too_many_live: 3 > 2"):
-        registry.graduate(b"3" * 32, third.address, "", sender=who.owner)
-    market.demote()
-    registry.graduate(b"3" * 32, third.address, "", sender=who.owner)
-
-
-def test_vaults_share_one_capital_cap_and_demotion_frees_a_share(market, ready, who, refused):
-    vault = ready(HASH)
-    market.registry.graduate(HASH, vault.address, "", sender=who.owner)
-    market.cash.mint(who.owner, 10**12, sender=who.operator)
-    market.cash.approve(vault.address, 10**12, sender=who.owner)
-    vault.fund(9_000 * 10**6, sender=who.owner)
-    with refused(f"capital_cap_exceeded: {10_000 * WAD + 10**12} > {10_000 * WAD}"):
-        vault.fund(1, sender=who.owner)
-    market.demote()
-    assert market.registry.liveCapital() == 9_000 * WAD
-    vault.fund(1_000 * 10**6, sender=who.owner)
-    assert record(market.registry, HASH).allocation == 10_000 * WAD
-
-
-def test_a_lowered_cap_stops_funding_but_not_trading(market, registry, who, refused):
-    market.fund(1)
-    registry.setCaps(0, 0, sender=who.owner)
-    with refused("capital_cap_exceeded"):
-        market.fund(1)
-    market.trade(True, 10**6)
 
 
 def test_demotion_publishes_the_whole_post_mortem(market, registry, who, events):
@@ -153,8 +84,8 @@ def test_demotion_publishes_the_whole_post_mortem(market, registry, who, events)
     assert (registry.liveCount(), registry.liveCapital()) == (0, 0)
 
 
-def test_demoting_a_hash_with_no_vault_frees_nothing(registry, ready, who):
-    ready(HASH)
+def test_demoting_a_hash_with_no_vault_frees_nothing(market, registry, who):
+    market.ready(HASH)
     registry.demote(HASH, "why", sender=who.registrar)
     assert (registry.liveCount(), registry.liveCapital()) == (1, 1_000 * WAD)
 

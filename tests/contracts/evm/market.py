@@ -76,6 +76,17 @@ class Market:
         self.vault.sellOut(sender=WHO.trader)
         return events(self.vault, "Traded")[0]
 
+    def vault_calls(self):
+        """Arguments for each function of the vault that writes."""
+        return {
+            "fund": (1,),
+            "openTerm": (tuple(self.policy().values()),),
+            "withdraw": (self.cash.address, 1),
+            "trade": (True, self.cash_units(1), boa.env.timestamp - HOUR),
+            "sellOut": (),
+            "demoteOnDrawdown": (),
+        }
+
     def state(self):
         entry = next(x for x in load("PolicyGuard").abi if x.get("name") == "state")
         names = [field["name"] for field in entry["outputs"][0]["components"]]
@@ -83,6 +94,12 @@ class Market:
 
     def demote(self):
         self.registry.demote(CODE_HASH, "It stopped working.", sender=WHO.registrar)
+
+    def ready(self, code_hash):
+        """A vault for a new hash, which is one step from live."""
+        self.registry.register(code_hash, b"e" * 32, 7, "synthetic", sender=WHO.registrar)
+        self.registry.markReady(code_hash, b"f" * 32, sender=WHO.registrar)
+        return self.new_vault(code_hash=code_hash)
 
     def new_vault(self, **changes):
         arguments = {
@@ -109,9 +126,7 @@ def new_market(asset_decimals=18, cash_decimals=6, *, asset=None, cash=None, ter
     venue = deploy("SpotVenue", asset, cash, 1_000, WHO.operator)
     for token in (asset, cash):
         token.mint(venue.address, 10**36, sender=WHO.operator)
-    vault = Market(registry, None, asset, cash, oracle, venue).new_vault()
-    registry.register(CODE_HASH, b"e" * 32, 7, "", sender=WHO.registrar)
-    registry.markReady(CODE_HASH, b"f" * 32, sender=WHO.registrar)
+    vault = Market(registry, None, asset, cash, oracle, venue).ready(CODE_HASH)
     registry.graduate(CODE_HASH, vault.address, "", sender=WHO.owner)
     market = Market(registry, vault, asset, cash, oracle, venue)
     market.move(2_000, seconds=0)
