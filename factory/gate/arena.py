@@ -1,6 +1,6 @@
 """A market under its present split: all that a judgement is made on."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,7 +17,7 @@ from assay.factory.scoring.thresholds import Thresholds
 from assay.registry.ledger import Transaction, queries
 from assay.registry.ledger.tables import OpeningRow, ScoreRow, SplitRow
 from assay.sandbox import Account, Bars, Decisions, trade
-from assay.sandbox.bars import iso
+from assay.sandbox.bars import DAY, iso
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +53,18 @@ class Arena:
     @property
     def sealed_start(self) -> int:
         return self.bars.index_at(self.split.sealed_start)
+
+    @property
+    def thresholds_as_cut(self) -> Thresholds:
+        """With the warm-up and embargo of this split, which outlives a change of settings."""
+        split = self.split
+        if split.sealed_start == split.sealed_end:
+            return self.thresholds
+        return replace(
+            self.thresholds,
+            warm_up_days=(split.search_start - split.first_bar_time) // DAY,
+            embargo_days=(split.sealed_start - split.search_end) // DAY,
+        )
 
     def trade_from(self, start: int, decisions: Decisions) -> Account:
         return trade(decisions, self.bars, self.market.costs, start=start)
@@ -92,12 +104,17 @@ def current(home: Home, name: str) -> Arena:
         store.check_pin(market, split.bar_count, split.bars_digest)
         if len(bars) == split.bar_count or not spans.may_replace(fresh, bars, seen_until):
             return Arena(market, split, thresholds)
+    return of_spans(market, fresh, thresholds)
+
+
+def of_spans(market: Market, cut: Spans, thresholds: Thresholds) -> Arena:
+    """All of a market's bars, under a split that is in no ledger."""
     split = SplitRow(
-        market=name,
-        first_bar_time=int(bars.time[0]),
-        bar_count=len(bars),
-        bars_digest=bars.digest(),
-        **asdict(fresh),
+        market=market.name,
+        first_bar_time=int(market.bars.time[0]),
+        bar_count=len(market.bars),
+        bars_digest=market.bars.digest(),
+        **asdict(cut),
     )
     return Arena(market, split, thresholds)
 

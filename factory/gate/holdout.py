@@ -23,7 +23,7 @@ WAITING_FOR_SEAT = "a free seat"
 
 
 @dataclass(frozen=True)
-class _Outcome:
+class Outcome:
     verdict: Verdict
     ground: str
     reason: str
@@ -40,7 +40,7 @@ def open_for(home: Home, arena: Arena, code_hash: str, *, prone: bool = False) -
             return
         source = db.get_one(StrategyRow, code_hash).source
         searched = arena.searched(db, code_hash)
-        has_opening = not isinstance(_claim(db, arena, code_hash, prone), _Outcome)
+        has_opening = not isinstance(_claim(db, arena, code_hash, prone), Outcome)
     result: Decisions | SourceError | None = None
     if has_opening:
         try:
@@ -53,7 +53,7 @@ def open_for(home: Home, arena: Arena, code_hash: str, *, prone: bool = False) -
         if (judgement := _waiting(db, arena, code_hash)) is None:
             return
         row, claim = db.get_one(StrategyRow, code_hash), _claim(db, arena, code_hash, prone)
-        if isinstance(claim, _Outcome):
+        if isinstance(claim, Outcome):
             _conclude(home, db, arena, row, judgement, claim)
         elif isinstance(result, SourceError):
             if result.problems[0].code == "holdout_fault":
@@ -61,7 +61,7 @@ def open_for(home: Home, arena: Arena, code_hash: str, *, prone: bool = False) -
             trials.reject(db, row, result.problems, home.now(db))
         elif result is not None:
             decisions = result.long_only()
-            outcome = _test(arena, decisions, claim)
+            outcome = judge(arena, decisions, claim)
             _spend(db, arena, row, claim, outcome.verdict, decisions, outcome.holdout)
             years = (arena.split.sealed_end - arena.split.sealed_start) / YEAR
             judgement = replace(judgement, detectable_sharpe=luck.detectable_sharpe(years, claim))
@@ -72,12 +72,17 @@ def search_openings(db: Transaction, arena: Arena) -> list[OpeningRow]:
     return [one for one in queries.openings(db, arena.split.id) if one.pool == SEARCH]
 
 
+def opening_of(db: Transaction, arena: Arena, code_hash: str) -> OpeningRow | None:
+    spent = queries.openings(db, arena.split.id)
+    return next((one for one in spent if one.code_hash == code_hash), None)
+
+
 def passed_with(db: Transaction, arena: Arena, code_hash: str) -> Decisions | None:
     """A strategy's decisions to the end of the sealed span, if it passed there."""
-    for opening in queries.openings(db, arena.split.id):
-        if (opening.code_hash, opening.verdict) == (code_hash, Verdict.EDGE):
-            return Decisions.from_bytes(opening.decisions or b"")
-    return None
+    opening = opening_of(db, arena, code_hash)
+    if opening is None or opening.verdict != Verdict.EDGE:
+        return None
+    return Decisions.from_bytes(opening.decisions or b"")
 
 
 def renewal_day(arena: Arena) -> str:
@@ -98,7 +103,7 @@ def _waiting(db: Transaction, arena: Arena, code_hash: str) -> Judgement | None:
     return Judgement.from_json(score.judgement) if scored else None
 
 
-def _claim(db: Transaction, arena: Arena, code_hash: str, prone: bool) -> float | _Outcome:
+def _claim(db: Transaction, arena: Arena, code_hash: str, prone: bool) -> float | Outcome:
     """The alpha of the opening that this finalist may have, or why it has none."""
     limits, row = arena.thresholds, db.get_one(StrategyRow, code_hash)
     if queries.latest_split(db, arena.market.name) is not db.get(SplitRow, arena.split.id):
@@ -126,9 +131,9 @@ def _claim(db: Transaction, arena: Arena, code_hash: str, prone: bool) -> float 
     return min(limits.search_alphas[len(spent)], limits.prone_alpha if prone else 1.0)
 
 
-def _not_tested(arena: Arena, code_hash: str, relation: str, opening: OpeningRow) -> _Outcome:
+def _not_tested(arena: Arena, code_hash: str, relation: str, opening: OpeningRow) -> Outcome:
     relation = relation.format(opening.code_hash[:10])
-    return _Outcome(
+    return Outcome(
         Verdict.CANNOT_TELL,
         "no_opening",
         f"It was not tested: {relation}, with the verdict {opening.verdict}. The next opening "
@@ -137,7 +142,8 @@ def _not_tested(arena: Arena, code_hash: str, relation: str, opening: OpeningRow
     )
 
 
-def _test(arena: Arena, decisions: Decisions, alpha: float) -> _Outcome:
+def judge(arena: Arena, decisions: Decisions, alpha: float) -> Outcome:
+    """The holdout's test itself. It records nothing, so its caller answers for the opening."""
     limits, account = arena.thresholds, arena.trade_from(arena.sealed_start, decisions)
     p_values, time = significance.of_gain(account, limits.resamples), account.bars.time
     holdout = Holdout(
@@ -149,14 +155,14 @@ def _test(arena: Arena, decisions: Decisions, alpha: float) -> _Outcome:
             f"explains (p = {p_values.largest:.3f}, where {alpha:g} was needed). Its author may "
             "have seen those prices, so only forward results can earn it a wallet."
         )
-        return _Outcome(Verdict.EDGE, "passed_holdout", reason, holdout)
+        return Outcome(Verdict.EDGE, "passed_holdout", reason, holdout)
     if significance.of_loss(account, limits.resamples) <= limits.worse_alpha:
         reason = "On the sealed bars it did worse than cash, by more than bad luck explains."
-        return _Outcome(Verdict.WORSE, "lost_in_holdout", reason, holdout)
+        return Outcome(Verdict.WORSE, "lost_in_holdout", reason, holdout)
     reason = (
         "It did well on the search span, but on the sealed bars it could not be told from luck."
     )
-    return _Outcome(Verdict.CANNOT_TELL, "failed_holdout", reason, holdout)
+    return Outcome(Verdict.CANNOT_TELL, "failed_holdout", reason, holdout)
 
 
 def _spend(
@@ -187,7 +193,7 @@ def _conclude(
     arena: Arena,
     row: StrategyRow,
     judgement: Judgement,
-    outcome: _Outcome,
+    outcome: Outcome,
 ) -> None:
     passed = outcome.verdict == Verdict.EDGE
     pastes = [one.alpha for one in queries.openings(db, arena.split.id) if one.pool == PASTE]

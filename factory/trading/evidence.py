@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pydantic import TypeAdapter
 
 from assay.factory.gate.arena import Arena
-from assay.factory.gate.holdout import passed_with
+from assay.factory.gate.holdout import opening_of, passed_with
 from assay.factory.gate.judgement import Judgement
 from assay.factory.home import Home
 from assay.factory.scoring.expectation import Expectation, expect
@@ -19,7 +19,10 @@ from assay.sandbox import Costs, Decisions
 
 @dataclass(frozen=True)
 class Evidence:
-    """A `forward_only` seat is the operator's: it has passed no holdout."""
+    """A `forward_only` seat is the operator's: it has passed no holdout.
+
+    `opening_alpha` is what the holdout asked of it, if it was tested there, passed or not.
+    """
 
     code_hash: str
     market: str
@@ -31,6 +34,8 @@ class Evidence:
     bars_digest: str
     spans: Spans
     thresholds: Thresholds
+    term_days: int
+    opening_alpha: float | None
     forward_only: bool
     trials: int
     judgement: Judgement
@@ -56,8 +61,8 @@ def gather(
     judgement, split = Judgement.from_json(score.judgement), arena.split
     passed = passed_with(db, arena, score.code_hash)
     decisions = passed or Decisions.from_bytes(score.decisions)
-    holdout = arena.trade_from(arena.sealed_start, passed) if passed else None
-    history = arena.trade_from(arena.search.start, decisions)
+    opening, term_days = opening_of(db, arena, score.code_hash), home.settings.wallets.term_days
+    expectation, forecast = outlook(arena, decisions, term_days, passed=passed is not None)
     evidence = Evidence(
         code_hash=score.code_hash,
         market=arena.market.name,
@@ -68,12 +73,24 @@ def gather(
         bar_count=split.bar_count,
         bars_digest=split.bars_digest,
         spans=arena.spans,
-        thresholds=arena.thresholds,
-        forward_only=holdout is None,
+        thresholds=arena.thresholds_as_cut,
+        term_days=term_days,
+        opening_alpha=opening.alpha if opening else None,
+        forward_only=passed is None,
         trials=queries.trial_count(db, arena.market.name),
         judgement=judgement,
-        expectation=expect(history, holdout, home.settings.wallets.term_days),
-        forecast=predict(holdout or history),  # The search span flatters what was chosen on it.
+        expectation=expectation,
+        forecast=forecast,
         versions=score.versions,
     )
     return evidence, decisions
+
+
+def outlook(
+    arena: Arena, decisions: Decisions, term_days: int, *, passed: bool
+) -> tuple[Expectation, Forecast | None]:
+    """`decisions` end with the sealed span after a pass, and otherwise with the search span."""
+    holdout = arena.trade_from(arena.sealed_start, decisions) if passed else None
+    history = arena.trade_from(arena.search.start, decisions)
+    # The search span flatters what was chosen on it.
+    return expect(history, holdout, term_days), predict(holdout or history)
