@@ -2,6 +2,7 @@
 
 from assay.factory.cli import (
     analysis,
+    audit,
     baseline,
     calibrate,
     data,
@@ -24,6 +25,7 @@ app = group(
     *(demo.demo, sources.check, sources.backtest, homes.init, homes.status, strategies.submit),
     *(search.evolve, search.forge, search.calls),
     *(strategies.paper, strategies.demote, run.run, strategies.list_, strategies.show),
+    *(audit.export, audit.verify),
     *(analysis.metrics, analysis.compare, analysis.decay, calibrate.calibrate, doctor.doctor),
 )
 app.callback()(remember_home)

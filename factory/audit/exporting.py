@@ -1,0 +1,167 @@
+"""Gather a seat's record from one snapshot of the ledger, and seal it."""
+
+import json
+import os
+import secrets
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import select
+
+from assay.factory import records
+from assay.factory.audit import forward_checks, layout, limits, reading, seal
+from assay.factory.home import SYNTHETIC_LIQUIDITY, Home
+from assay.factory.markets import store
+from assay.factory.refusal import Refusal
+from assay.factory.trading import paper
+from assay.factory.trading.evidence import Evidence
+from assay.registry.chain.signers import Role
+from assay.registry.ledger import Stage, Transaction, queries
+from assay.registry.ledger import tables as t
+from assay.sandbox import Bars, Decisions
+from assay.sandbox import code_hash as keccak_of
+from assay.sandbox.bars import iso
+
+_AMOUNTS = ("amount_in", "amount_out", "value", "shortfall")
+
+
+def export_bytes(home: Home, typed_hash: str) -> bytes:
+    """The whole file, for a command to write or a page to serve."""
+    return to_bytes(export(home, typed_hash))
+
+
+def export(home: Home, typed_hash: str) -> layout.Export:
+    with home.ledger.read() as db:
+        fields, registered_at = _snapshot(home, db, queries.find(db, typed_hash))
+    registry, chain = home.registry(), home.chain
+    assert registry is not None  # The seat is registered there.
+    fields["registration"] = {
+        "chain_id": chain.outbox.chain_id,
+        "registry": registry.address,
+        "registrar": chain.address(Role.REGISTRAR),
+        "time": iso(registered_at),
+    }
+    if fields["vault"] is not None:
+        fields["vault"]["trader"] = chain.address(Role.TRADER)
+        if SYNTHETIC_LIQUIDITY in records.strategy(home, fields["code_hash"])["labels"]:
+            fields["labels"].append(SYNTHETIC_LIQUIDITY)
+    return seal.sealed(reading.validate(fields), chain.signer(Role.REGISTRAR))
+
+
+def to_bytes(made: layout.Export) -> bytes:
+    """They are read back first, so that no file is given out which verify would refuse."""
+    reading.read(data := made.to_bytes())
+    return data
+
+
+def write(path: Path, data: bytes) -> None:
+    """All of it or nothing: a file that was there stays until the new one is whole."""
+    draft = path.with_name(f".assay-{secrets.token_hex(8)}.part")
+    try:
+        with draft.open("xb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise Refusal(
+            "write_failed",
+            f"{path} cannot be written ({error.strerror}). Check the folder's permissions and "
+            "free space, or name another file with --out.",
+        ) from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _snapshot(home: Home, db: Transaction, row: t.StrategyRow) -> tuple[dict[str, Any], int]:
+    if (seat := db.get(t.SeatRow, row.code_hash)) is None or seat.registered_at is None:
+        short = row.code_hash[:10]
+        remedy = {
+            Stage.REJECTED: f"See why with: assay show {short}",
+            Stage.SCORED: f"Give it one with: assay paper {short}",
+        }[Stage(row.stage)]
+        raise Refusal(
+            "never_seated",
+            f"{short} is {row.stage}, and only a strategy that has had a seat can be exported. "
+            + (f"It is waiting for {row.waiting_for}." if row.waiting_for else remedy),
+        )
+    evidence, now = Evidence.from_text(seat.evidence), home.now(db)
+    market = store.load(db, row.market, closed_by=now)
+    store.check_pin(market, evidence.bar_count, evidence.bars_digest)
+    vault, decisions = db.get(t.VaultRow, row.code_hash), Decisions.from_bytes(seat.decisions)
+    query = select(t.ReceiptRow).filter_by(code_hash=row.code_hash).order_by(t.ReceiptRow.sequence)
+    signed = list(db.scalars(query))
+    if vault is not None and row.stage != Stage.DEMOTED:
+        decisions = _answered(decisions, market.bars, vault, signed)
+    receipted = market.bars.index_at(signed[-1].bar_time, "right") if signed else 0
+    bars = market.bars[: max(evidence.bar_count, decisions.stop, receipted)]
+    limits.hold("bars", len(bars), limits.BARS)
+    record = paper.follow(evidence, seat.registered_at, decisions, bars)
+    shown = forward_checks.forward_decisions(decisions, bars, seat.registered_at)
+    columns = (bars.open, bars.high, bars.low, bars.close, bars.volume)
+    fields = {
+        "format": layout.FORMAT,
+        "version": layout.VERSION,
+        "labels": list(evidence.labels),
+        "exported_at": iso(now),
+        "code_hash": row.code_hash,
+        "stage": row.stage,
+        "source": row.source,
+        "trials": evidence.trials,
+        "thresholds": json.loads(seat.evidence)["thresholds"],
+        "evidence": seat.evidence,
+        "evidence_hash": keccak_of(seat.evidence),
+        "demotion": _demotion(db, seat),
+        "seal": seal.BLANK,
+        "paper": {
+            "standing": asdict(paper.standing(record)),
+            "forward_evidence": seat.forward_evidence,
+            "decisions": [(iso(time), target) for time, target in shown],
+        },
+        "vault": vault and _vault(vault, signed),
+        "bar_seconds": bars.bar_seconds,
+        "bars_digest": bars.digest(),
+        "bars": [*zip(map(iso, bars.time), *(one.tolist() for one in columns), strict=True)],
+    }
+    return fields, seat.registered_at
+
+
+def _answered(
+    decisions: Decisions, bars: Bars, vault: t.VaultRow, signed: list[t.ReceiptRow]
+) -> Decisions:
+    """Up to the first bar that the vault may yet act on, so that no receipt is ever still due."""
+    stop = bars.index_at(signed[-1].bar_time if signed else vault.first_bar_time, "right")
+    if signed and signed[-1].reached_target:
+        stop = int(decisions.bars[decisions.bars >= stop].min(initial=decisions.stop))
+    return decisions.until(min(stop, decisions.stop))
+
+
+def _demotion(db: Transaction, seat: t.SeatRow) -> dict[str, str] | None:
+    if seat.post_mortem is None:
+        return None
+    query = select(t.EventRow.figures).filter_by(code_hash=seat.code_hash, name="demote")
+    return {"rule": db.scalars(query).one()["rule"], "post_mortem": seat.post_mortem}
+
+
+def _vault(vault: t.VaultRow, signed: list[t.ReceiptRow]) -> dict[str, Any]:
+    return {
+        "address": vault.address,
+        "first_bar": iso(vault.first_bar_time),
+        "last_digest": signed[-1].digest if signed else None,
+        "receipts": [*map(_receipt, signed)],
+    }
+
+
+def _receipt(row: t.ReceiptRow) -> dict[str, Any]:
+    names = ("bars_digest", "target", "kind", "transaction", "previous", "digest", "signature")
+    swap = None
+    if row.transaction is not None:
+        swap = {"buy": row.detail["buy"]} | {name: str(row.detail[name]) for name in _AMOUNTS}
+    # Only its name: the rest could be a node's or a signing service's own words.
+    refusal = row.detail.get("refusal")
+    return {name: getattr(row, name) for name in names} | {
+        "bar": iso(row.bar_time),
+        "swap": swap,
+        "refusal": refusal and refusal.partition(":")[0][:64],
+    }

@@ -1,0 +1,129 @@
+"""Whether the receipts are one signed chain, and say what the source decided."""
+
+import numpy as np
+
+from assay.factory.audit import seal
+from assay.factory.audit.case import Case, require
+from assay.factory.audit.layout import Export, Receipt
+from assay.factory.home import REPLAY
+from assay.registry.chain import receipts
+from assay.registry.chain.receipts import Kind
+from assay.registry.ledger import Stage
+from assay.registry.ledger.tables import ReceiptRow
+from assay.sandbox.bars import iso
+
+NO_VAULT = "It has had no vault."
+
+
+def typed_data(export: Export, receipt: Receipt) -> dict[str, object]:
+    assert export.vault is not None
+    fields = receipt.model_dump(
+        include={"bars_digest", "target", "kind", "transaction", "previous"}
+    )
+    row = ReceiptRow(code_hash=export.code_hash, bar_time=receipt.bar, **fields)
+    domain = receipts.Domain(export.registration.chain_id, export.vault.address.lower())
+    return receipts.typed_data(row, domain)
+
+
+def signatures(case: Case) -> str:
+    if (vault := case.export.vault) is None:
+        return NO_VAULT
+    for index, receipt in enumerate(vault.receipts):
+        typed = typed_data(case.export, receipt)
+        require(
+            receipts.digest(typed) == receipt.digest
+            and seal.is_signed(typed, receipt.signature, vault.trader),
+            f"{_name(index, receipt)} is not as the trading key {vault.trader} signed it.",
+        )
+    return f"The trading key {vault.trader} signed all {len(vault.receipts):,} receipts."
+
+
+def chain_of_receipts(case: Case) -> str:
+    """Links can be made afresh by whoever has the key. The source's decisions cannot."""
+    if (vault := case.export.vault) is None:
+        return NO_VAULT
+    previous, earliest = None, vault.first_bar
+    for index, receipt in enumerate(vault.receipts):
+        name = _name(index, receipt)
+        require(
+            receipt.previous == previous,
+            f"{name} does not link to the one before it: a receipt is missing or out of order.",
+        )
+        require(receipt.bar >= earliest, f"{name} goes back in time.")
+        previous, earliest = receipt.digest, receipt.bar
+    require(previous == vault.last_digest, "The last receipt is missing.")
+    found = f"The {len(vault.receipts):,} receipts form one chain"
+    if excused := _changes_without_a_receipt(case, vault.first_bar):
+        found += f". Changes of target that its demotion left unanswered: {excused:,}."
+    else:
+        found += ", which answers every change of target since the vault was funded."
+    swaps = [one.swap for one in vault.receipts if one.swap]
+    held = sum(int(one.amount_out) if one.buy else -int(one.amount_in) for one in swaps)
+    if case.export.stage == Stage.DEMOTED and held > 0:
+        found += (
+            " No receipt sells the last of the asset: only the chain can tell what became of it."
+        )
+    return found
+
+
+def targets(case: Case) -> str:
+    if (vault := case.export.vault) is None:
+        return NO_VAULT
+    changes = set(case.decisions.bars.tolist())
+    for index, receipt in enumerate(vault.receipts):
+        name, kind, swap = _name(index, receipt), receipt.kind, receipt.swap
+        bar = case.bars.index_at(receipt.bar)
+        require(bar < len(case.bars) and case.bars.time[bar] == receipt.bar, f"{name} has no bar.")
+        is_refused_sale = kind == Kind.REFUSED and receipt.target == 0  # Perhaps of a sell-out.
+        if kind == Kind.SELL_OUT:
+            require(receipt.target == 0, f"{name} is a sell-out, whose target must be 0.")
+        elif not is_refused_sale:
+            require(bar < case.stop, f"{name} comes after the paper record's end.")
+            require(
+                receipt.target == (decided := case.decisions.target_at(bar)),
+                f"{name} has the target {receipt.target!r}, where the source gives {decided!r}.",
+            )
+        if kind in (Kind.DECISION, Kind.SUPERSEDED):
+            require(bar in changes, f"{name} is of kind {kind}, yet the target did not change.")
+        traded = {Kind.SELL_OUT: True, Kind.SUPERSEDED: False, Kind.REFUSED: False}.get(Kind(kind))
+        require(
+            (swap is None) == (receipt.transaction is None) and traded in (None, swap is not None),
+            f"{name} is of kind {kind}, and its transaction or swap does not fit that.",
+        )
+        require(
+            swap is None or receipt.target != (0 if swap.buy else 1),
+            f"{name} trades away from its target.",
+        )
+    return "Each receipt has the target that the source gives at its bar, and each sell-out has 0."
+
+
+def _changes_without_a_receipt(case: Case, first_bar: int) -> int:
+    """How many a demotion excuses. A change is answered by a receipt made while it is in force."""
+    export, decisions, bars = case.export, case.decisions, case.bars
+    answered, last_followed = set(), -1
+    for receipt in export.receipts:
+        bar = bars.index_at(receipt.bar)
+        follows = receipt.kind != Kind.SELL_OUT and receipt.target == decisions.target_at(bar)
+        if follows or receipt.kind == Kind.SELL_OUT:
+            answered.add(int(np.searchsorted(decisions.bars, bar, "right")) - 1)
+        last_followed = bar if follows else last_followed
+    excused_from = case.stop
+    if export.stage == Stage.DEMOTED:
+        # On the wall clock a trader may have been down for any number of bars. A replay waits.
+        excused_from = case.stop - 1 if REPLAY in case.evidence.labels else last_followed + 1
+    funded = bars.index_at(first_bar)
+    missing = [
+        bar
+        for index, bar in enumerate(decisions.bars.tolist())
+        if bar > funded and index not in answered
+    ]
+    for bar in missing[:1]:
+        require(
+            bar >= excused_from,
+            f"A receipt is missing: none answers the change of target at {iso(bars.time[bar])}.",
+        )
+    return len(missing)
+
+
+def _name(index: int, receipt: Receipt) -> str:
+    return f"Receipt {index + 1:,} ({iso(receipt.bar)})"
