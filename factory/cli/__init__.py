@@ -8,6 +8,7 @@ from assay.factory.cli import (
     data,
     demo,
     doctor,
+    drill,
     fetch,
     homes,
     registry,
@@ -27,6 +28,7 @@ app = group(
     *(strategies.paper, strategies.demote, run.run, strategies.list_, strategies.show),
     *(audit.export, audit.verify),
     *(analysis.metrics, analysis.compare, analysis.decay, calibrate.calibrate, doctor.doctor),
+    drill.drill,
 )
 app.callback()(remember_home)
 app.add_typer(
