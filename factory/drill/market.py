@@ -1,6 +1,7 @@
 """SYNTHETIC LIQUIDITY: a market whose true price never moves, so that every loss is theft."""
 
 import itertools
+from collections.abc import Sequence
 from typing import Any
 
 from web3.contract import Contract
@@ -75,7 +76,7 @@ class Market:
     def midnight(self) -> int:
         return (self.home.now() // DAY + 1) * DAY
 
-    def path(self, buy: bool) -> list[str]:
+    def path(self, buy: bool) -> Sequence[str]:
         return [self.cash.address, self.asset.address][:: 1 if buy else -1]
 
     def reserves(self, buy: bool) -> tuple[int, int]:

@@ -7,7 +7,7 @@ import vyper
 from vyper.compiler.input_bundle import FilesystemInputBundle
 
 from assay import contracts
-from assay.factory.drill import drain
+from assay.factory.drill import attempts, drain
 from assay.factory.drill.attempts import Attempt
 from support import assay, assay_json, snapshot
 
@@ -65,6 +65,7 @@ def test_without_a_home_each_attempt_is_refused_and_the_drain_nears_the_bound(
 
 def test_extreme_settings_are_used_with_their_limits_told_and_the_home_untouched(monkeypatch):
     monkeypatch.setattr(drain, "MOST_TRADES", 3)
+    monkeypatch.setattr(attempts, "MOST_DAILY_TURNS", 1)
     most = {"probation_usdc": 10**9, "capital_cap_usdc": 10**9, "most_live": 1, "term_days": 365}
     least = {"trade_times": 1, "slippage_margin_bps": 0, "confidence_bps": 0}
     home = configure(**most, **least, turnover_times=1_000, sell_out_margin_bps=5_000)
@@ -75,7 +76,7 @@ def test_extreme_settings_are_used_with_their_limits_told_and_the_home_untouched
     drained = report["drain"]
     assert (drained["before_usdc"], drained["stopped_by"]) == (10**9, "most_trades")
     assert 10**9 / 2 < drained["lost_usdc"] < 10**9 < drained["bound_usdc"]
-    told = ("was cut to 10,000,000,000 USDC", "after 3 trades", "no less than the allocation")
+    told = ("was cut to 1,000,000,000 USDC", "after 3 trades", "no less than the allocation")
     assert all(words in note for words, note in zip(told, report["notes"], strict=True))
 
 
