@@ -84,4 +84,4 @@ def try_oversized_trade(home: Home, code_hash: str, market_name: str) -> tuple[f
     arguments = (True, amount, int(market.bars.time[-1]))
     call = home.chain.call(Role.TRADER, wallet.contract, "trade", *arguments)
     intent = home.chain.outbox.attempt(f"oversized:{code_hash}", call)
-    return amount / wallet.dev.cash_unit, intent.refusal
+    return amount / wallet.pair.cash_unit, intent.refusal

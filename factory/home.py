@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Self
 from filelock import FileLock, Timeout
 from sqlalchemy import select
 
-from assay.factory import settings
+from assay.factory import networks, settings
 from assay.factory.refusal import Refusal
 from assay.registry.ledger import Ledger, Transaction
 from assay.registry.ledger.tables import REGISTRY, ClockRow, ContractRow, MarketRow
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from assay.registry.chain.client import Chain
 
 SIMULATED, REPLAY, SYNTHETIC_LIQUIDITY = "SIMULATED", "REPLAY", "SYNTHETIC LIQUIDITY"
-_LEDGER, _SETTINGS = "ledger.sqlite", "assay.toml"
+_LEDGER, SETTINGS = "ledger.sqlite", "assay.toml"
 
 
 def wall_clock() -> int:
@@ -35,11 +35,11 @@ class Home:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.settings = settings.read(folder / _SETTINGS)
+        self.settings = settings.read(folder / SETTINGS)
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            if not (folder / _LEDGER).exists() and not (folder / _SETTINGS).exists():
-                (folder / _SETTINGS).write_text(settings.template(), encoding="utf-8")
+            if not (folder / _LEDGER).exists() and not (folder / SETTINGS).exists():
+                (folder / SETTINGS).write_text(settings.template(), encoding="utf-8")
         except OSError as error:
             message = f"{folder} cannot be a home ({error.strerror}). Name a folder with --home."
             raise Refusal("bad_home", message) from None
@@ -73,7 +73,10 @@ class Home:
     def chain(self) -> "Chain":
         from assay.registry.chain.client import Chain  # web3 takes seconds to import.
 
-        return Chain(self.folder, self.ledger, self.now)
+        network = networks.network_of(self.settings.chain)
+        if self.is_replay and not network.is_dev:
+            raise replay_off_dev()
+        return Chain(self.folder, self.ledger, self.now, network)
 
     def registry(self) -> "Contract | None":
         """The registry on chain, once a seat has needed one."""
@@ -129,10 +132,6 @@ class Home:
     def labels(self, *, simulated: bool) -> list[str]:
         return [SIMULATED] * simulated + [REPLAY] * self.is_replay
 
-    def vault_labels(self, has_vault: bool) -> list[str]:
-        """A vault on the dev chain trades against a pool that the operator pegs."""
-        return [SYNTHETIC_LIQUIDITY] * has_vault
-
     def _replay_time(self, db: Transaction | None = None) -> int | None:
         if db is not None:
             return db.get_one(ClockRow, 1).replay_time
@@ -145,3 +144,11 @@ def check_replay_start(at: int) -> None:
         raise Refusal(
             "bad_date", f"A replay cannot start at {iso(at)}. Give a past date, from 1970 on."
         )
+
+
+def replay_off_dev() -> Refusal:
+    return Refusal(
+        "replay_home",
+        "A replay home has only its dev chain: no other has blocks in the past. Use a live home, "
+        "or leave out rpc_url and preset.",
+    )

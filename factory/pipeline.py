@@ -158,5 +158,6 @@ def run(
 def demote(home: Home, typed_hash: str, reason: str) -> str:
     """On the operator's word. The seat goes to the next in the queue."""
     code_hash = demotion.demote(home, typed_hash, demotion.operator_cause(reason))
+    demotion.wind_down(home, code_hash)
     _seat(home)
     return code_hash

@@ -32,6 +32,12 @@ def strategies(home: Home, *stages: str) -> list[Record]:
         return [_summary(home, db, *row) for row in rows.all()]
 
 
+def summary(home: Home, code_hash: str) -> Record:
+    with home.ledger.read() as db:
+        query = _summaries().where(t.StrategyRow.code_hash == code_hash)
+        return _summary(home, db, *db.execute(query).one())
+
+
 def strategy(home: Home, typed_hash: str) -> Record:
     with home.ledger.read() as db:
         code_hash = queries.find(db, typed_hash).code_hash
@@ -67,10 +73,11 @@ def status(home: Home) -> Record:
     with home.ledger.read() as db:
         by_stage = select(t.StrategyRow.stage, func.count()).group_by(t.StrategyRow.stage)
         counts = dict(db.execute(by_stage).all())
-        seats, vaults, tried = (
+        seats, tried = (
             db.scalar(select(func.count()).select_from(table)) or 0
-            for table in (t.SeatRow, t.VaultRow, t.TrialRow)
+            for table in (t.SeatRow, t.TrialRow)
         )
+        of_vaults = {label for labels in db.scalars(select(t.VaultRow.labels)) for label in labels}
         known = [_market(home, db, name) for name in store.names(db)]
         registry = db.get(t.ContractRow, t.REGISTRY)
         simulated = any(market["simulated"] for market in known)
@@ -83,7 +90,7 @@ def status(home: Home) -> Record:
             "home": str(home.folder.resolve()),
             "clock": "replay" if home.is_replay else "live",
             "now": iso(home.now(db)),
-            "labels": home.labels(simulated=simulated) + home.vault_labels(vaults > 0),
+            "labels": home.labels(simulated=simulated) + sorted(of_vaults),
             "markets": known,
             "trials": tried,
             "stages": {stage.value: counts.get(stage, 0) for stage in Stage},
@@ -111,7 +118,7 @@ def last_event_id(home: Home) -> int:
 
 
 def _summaries() -> Any:
-    extra = (t.MarketRow.simulation, t.VaultRow.address, t.SeatRow.post_mortem)
+    extra = (t.MarketRow.simulation, t.VaultRow.address, t.VaultRow.labels, t.SeatRow.post_mortem)
     query = select(t.StrategyRow, *extra).select_from(t.StrategyRow).join(t.MarketRow)
     return query.outerjoin(t.VaultRow).outerjoin(t.SeatRow)
 
@@ -122,6 +129,7 @@ def _summary(
     row: t.StrategyRow,
     simulation: object,
     vault: str | None,
+    vault_labels: list[str] | None,
     post_mortem: str | None,
 ) -> Record:
     return {
@@ -132,7 +140,7 @@ def _summary(
         "vault": vault,
         "post_mortem": post_mortem,
         "labels": home.labels(simulated=simulation is not None)
-        + home.vault_labels(bool(vault))
+        + (vault_labels or [])
         + champion.labels(home, db, row),
         "origin": row.origin,
         "family": row.family,

@@ -1,15 +1,51 @@
 """A home's settings, from its assay.toml."""
 
 import json
+import re
 import tomllib
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from assay.factory.refusal import Refusal
 from assay.factory.scoring.thresholds import Thresholds
 
+TEST_CASH = "test"
+
+
+def _checked_address(text: str) -> str:
+    """Capitals are a checksum, which catches a slip of the hand."""
+    if not text:
+        return text
+    from eth_utils.address import is_checksum_address, is_checksum_formatted_address
+
+    if not re.fullmatch("0x[0-9a-fA-F]{40}", text) or not int(text, 16):
+        raise ValueError("an address is 0x and 40 hex digits, not all zero")
+    if is_checksum_formatted_address(text) and not is_checksum_address(text):
+        raise ValueError("the address's capitals do not match its checksum, so it is mistyped")
+    return text
+
+
+def _checked_token(text: str) -> str:
+    return text if re.fullmatch("[A-Za-z]{1,16}", text) else _checked_address(text)
+
+
+def _checked_url(text: str) -> str:
+    if not re.fullmatch(r"(https?://\S+)?", text):
+        raise ValueError("it must start with http:// or https://")
+    return text
+
+
+_Address = Annotated[str, AfterValidator(_checked_address)]
+# An address, or a name that the preset knows.
+_Token = Annotated[str, AfterValidator(_checked_token)]
+_PriceId = Annotated[
+    str,
+    Field(pattern="^((0x)?[0-9a-fA-F]{64})?$"),
+    AfterValidator(lambda text: text and "0x" + text.removeprefix("0x").lower()),
+]
+_Url = Annotated[str, AfterValidator(_checked_url)]
 _Usdc = Annotated[int, Field(ge=10, le=10**9)]
 _Bps = Annotated[float, Field(ge=0, le=5_000)]
 _Times = Annotated[float, Field(ge=1, le=1_000)]
@@ -63,8 +99,50 @@ class Service(BaseModel):
 
     poll_seconds: Annotated[float, Field(ge=0.1, le=3_600)] = 30.0
     stale_seconds: Annotated[float, Field(ge=1, le=10**7)] = 120.0
-    term_warning_days: Annotated[float, Field(ge=0, le=365)] = 3.0
+    term_warning_days: Annotated[float, Field(ge=0, le=365)] = 7.0
     webhook_url: str = ""
+
+
+class MarketOnChain(BaseModel):
+    """Where a market's vaults trade. What is left empty is filled by a dev contract."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    asset: _Token = ""
+    venue: _Address = ""
+    oracle: _Address = ""
+    price_id: _PriceId = ""
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if bool(self.oracle) != bool(self.price_id):
+            raise ValueError("give oracle and price_id together")
+        if self.venue and not self.asset:
+            raise ValueError("a venue needs the asset that it trades")
+        return self
+
+
+class ChainSettings(BaseModel):
+    """With neither `rpc_url` nor `preset`, the home has a dev chain of its own."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    rpc_url: _Url = Field(default="", repr=False)
+    preset: Literal["", "arc-testnet"] = ""
+    owner: _Address = ""
+    cash: _Token = ""
+    most_gas_price_gwei: Annotated[float, Field(gt=0, le=10**6)] = 1_000.0
+    confirmation_seconds: Annotated[float, Field(ge=0, le=3_600)] = 60.0
+    circle_wallet_id: str = ""
+    circle_url: _Url = "https://api.circle.com"
+    pyth_url: _Url = ""
+    markets: dict[str, MarketOnChain] = {}
+
+    @model_validator(mode="after")
+    def _fits_its_chain(self) -> Self:
+        if (self.owner or self.circle_wallet_id) and not (self.rpc_url or self.preset):
+            raise ValueError("owner and circle_wallet_id need rpc_url: the dev chain has its keys")
+        return self
 
 
 class Settings(BaseModel):
@@ -74,6 +152,7 @@ class Settings(BaseModel):
     wallets: Wallets = Wallets()
     model: Model = Model()
     service: Service = Service()
+    chain: ChainSettings = ChainSettings()
 
 
 def read(path: Path) -> Settings:
@@ -81,11 +160,24 @@ def read(path: Path) -> Settings:
         text = path.read_text(encoding="utf-8-sig") if path.exists() else ""
         return Settings.model_validate(tomllib.loads(text))
     except ValidationError as error:
-        mistakes = (f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors())
-        cause = "; ".join(mistakes)
+        cause = _mistakes(error)
     except (OSError, ValueError) as error:
         cause = str(error)
     raise Refusal("bad_settings", f"{path}: {cause}. Correct it, or remove it to get the default.")
+
+
+def changed(chain: ChainSettings, changes: dict[str, str]) -> ChainSettings:
+    try:
+        return ChainSettings.model_validate(chain.model_dump() | changes)
+    except ValidationError as error:
+        raise Refusal("bad_option", f"{_mistakes(error)}. Correct the option.") from None
+
+
+def _mistakes(error: ValidationError) -> str:
+    return "; ".join(
+        ": ".join(filter(None, (".".join(map(str, one["loc"])), one["msg"])))
+        for one in error.errors()
+    ).replace("Value error, ", "")
 
 
 def template() -> str:
@@ -95,6 +187,11 @@ def template() -> str:
         lines += [
             "",
             f"[{section}]",
-            *(f"# {key} = {json.dumps(one)}" for key, one in values.items()),
+            *(f"# {key} = {json.dumps(one)}" for key, one in values.items() if one != {}),
         ]
+    lines += [
+        "",
+        "# [chain.markets.NAME]",
+        *(f'# {key} = ""' for key in MarketOnChain.model_fields),
+    ]
     return "\n".join(lines) + "\n"

@@ -5,12 +5,14 @@ from assay.factory.cli import (
     audit,
     baseline,
     calibrate,
+    chain,
     data,
     demo,
     doctor,
     drill,
     fetch,
     homes,
+    owner,
     registry,
     run,
     search,
@@ -27,6 +29,7 @@ app = group(
     *(search.evolve, search.forge, search.calls),
     *(strategies.paper, strategies.demote, run.run, strategies.list_, strategies.show),
     *(audit.export, audit.verify),
+    *(owner.approve, owner.withdraw),
     *(analysis.metrics, analysis.compare, analysis.decay, calibrate.calibrate, doctor.doctor),
     drill.drill,
 )
@@ -46,6 +49,7 @@ app.add_typer(
     group("Read the registry from the chain alone.", registry.list_, registry.show),
     name="registry",
 )
+app.add_typer(group("Put a home on a chain.", chain.deploy, chain.status), name="chain")
 app.add_typer(
     group(
         "Hold sources to their own best results.", baseline.update, baseline.check, baseline.show

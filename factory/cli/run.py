@@ -6,6 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -49,6 +50,7 @@ def run(
     from assay.factory.home import Home
     from assay.factory.markets import times
     from assay.factory.search.evolution import Plan
+    from assay.factory.trading import trace
 
     goal = None if until is None else times.moment(until)
     if market and evolve_every is None:
@@ -75,8 +77,21 @@ def run(
             happened = {"events": []}
         else:
             happened = _serve(opened, 0 if once else goal or math.inf, as_json, chore, stop)
+        holes = [asdict(hole) for hole in trace.holes(opened)]
         more = {"stalls": {}, **happened, "generations": list(generations)}
-        return Answer(records.status(opened) | more, show_status)
+        more["trace"] = {"complete": not holes, "holes": holes}
+        return Answer(records.status(opened) | more, _show)
+
+
+def _show(value: dict[str, Any]) -> None:
+    from assay.factory.cli import display
+    from assay.sandbox.problems import printable
+
+    show_status(value)
+    if value["trace"]["holes"]:
+        display.say("\nThe trace is incomplete, so nothing is funded or renewed:", "yellow")
+    for hole in value["trace"]["holes"]:
+        display.say(f"  {(hole['code_hash'] or '')[:10]}  {printable(hole['message'])}")
 
 
 @contextmanager

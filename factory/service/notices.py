@@ -6,10 +6,10 @@ from typing import Any
 
 from sqlalchemy import func, select
 
-from assay.factory import records
+from assay.factory import networks, records
 from assay.factory.home import Home
 from assay.factory.service import webhook
-from assay.registry.ledger import Stage, Transaction
+from assay.registry.ledger import Stage, Transaction, queries
 from assay.registry.ledger.tables import EventRow, MarketRow, NoticeRow, StrategyRow, VaultRow
 from assay.sandbox.bars import DAY, iso
 
@@ -60,9 +60,11 @@ class Notices:
 
     def _of_terms(self, db: Transaction) -> list[tuple[str, str, str, str | None]]:
         soon = self._home.now(db) + self._home.settings.service.term_warning_days * DAY
+        is_dev = networks.network_of(self._home.settings.chain).is_dev
+        remedy = "" if is_dev else " Renew it with `assay approve`, or the vault sells out."
         live = select(VaultRow).join(StrategyRow).where(StrategyRow.stage == Stage.LIVE)
         return [
-            (TERM_ENDING, one.code_hash, f"Term {one.term} ends at {iso(expiry)}.", key)
+            (TERM_ENDING, one.code_hash, f"Term {one.term} ends at {iso(expiry)}.{remedy}", key)
             for one in db.scalars(live)
             if one.policy and (expiry := one.policy["expiry"]) <= soon
             if not _is_posted(db, key := f"term:{one.code_hash}:{one.term}")
@@ -79,7 +81,7 @@ class Notices:
                 "time": iso(home.now(db)),
                 "market": market.name,
                 "code_hash": strategy and strategy.code_hash,
-                "labels": labels + home.vault_labels(db.get(VaultRow, subject) is not None),
+                "labels": labels + queries.vault_labels(db, subject),
                 "text": f"{subject[:10] if strategy else subject} {kind.replace('_', ' ')}: {text}",
             }
             is_due = webhook.address(home) is not None

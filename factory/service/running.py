@@ -16,13 +16,15 @@ from assay.factory.markets.store import Market
 from assay.factory.service import logs, webhook
 from assay.factory.service.following import Follower
 from assay.factory.service.notices import Notices, Tell
+from assay.factory.trading import trace
 from assay.factory.trading.schedule import Chore
-from assay.factory.trading.trader import Trader
+from assay.factory.trading.trader import Trader, check_chain
 from assay.registry.ledger import lifecycle, queries
 from assay.sandbox.bars import iso
 
 _log = logging.getLogger(__name__)
 _LOOK_SECONDS, _IDLE_SECONDS, _PARTING_SECONDS = 0.2, 60, 6
+_TRACE_SECONDS = 3_600
 
 
 @dataclass(frozen=True)
@@ -45,11 +47,14 @@ def run(
         closing(Trader(home, stop)) as trader,
         closing(_Threads()) as threads,
     ):
+        check_chain(home)
         check_ledger, notices = home.ledger.watch(), Notices(home, audience.tell)
         if url:
             threads.start(lambda: webhook.keep_posting(home, url, threads.ending))
         followers: dict[str, tuple[Follower, threading.Event]] = {}
         stalls: dict[str, str] = {}
+        holes: dict[str, str] = {}
+        trace_due = 0.0
         chore_due, wake_at, seen = 0 if chore else math.inf, 0.0, None
         while not stop.is_set():
             check_ledger()
@@ -59,13 +64,16 @@ def run(
                     _await_first_polls(followers, until, stop)
                     state = _state(home)
                 markets, seen = trader.catch_up(), state
-                stalls = _stalls(home, markets) | trader.troubles
+                if time.time() >= trace_due and not trader.troubles.causes:
+                    holes = _holes(home)
+                    trace_due = time.time() + (_IDLE_SECONDS if holes else _TRACE_SECONDS)
+                stalls = _stalls(home, markets) | holes | trader.troubles.causes
                 notices.review(stalls)
                 audience.show(stalls)
                 if chore and time.time() >= chore_due and not stop.is_set():
                     chore.do()
                     chore_due = chore.next_after(int(time.time()))
-                wake_at = min(_next_close(markets), chore_due, trader.retry_at)
+                wake_at = min(_next_close(markets), chore_due, trader.troubles.retry_at)
             if is_last:
                 break
             stop.wait(_LOOK_SECONDS)
@@ -153,6 +161,15 @@ def _stalls(home: Home, markets: dict[str, Market]) -> dict[str, str]:
                 found[name] = f"{hold} Its vaults do not trade."
             elif is_watched and len(bars) and now - bars.end > patience:
                 found[name] = f"No bar has come since {iso(bars.end)}. Its vaults do not trade."
+    return found
+
+
+def _holes(home: Home) -> dict[str, str]:
+    found = {}
+    for hole in trace.holes(home):
+        _log.warning("trace", extra={"fields": {"code_hash": hole.code_hash, "text": hole.message}})
+        if hole.code_hash:
+            found[hole.code_hash] = f"{hole.message} Nothing is funded or renewed."
     return found
 
 

@@ -1,24 +1,24 @@
 """One seat in the trader's hands: at each bar it may be demoted, passed, funded or traded."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 
 from assay.factory.home import Home
 from assay.factory.markets import store
 from assay.factory.markets.store import Market
 from assay.factory.scoring.forward import Forward, e_text
-from assay.factory.trading import demotion, funding, paper, post_mortem, publishing, wallet
+from assay.factory.trading import demotion, paper, post_mortem
+from assay.factory.trading.custody import AtBar, Custody
 from assay.factory.trading.evidence import Evidence
 from assay.factory.trading.post_mortem import Cause
 from assay.factory.trading.replay import Replay
 from assay.registry import RegistryError
-from assay.registry.chain import vault
 from assay.registry.ledger import Stage, Transaction, lifecycle
 from assay.registry.ledger.tables import SeatRow, StrategyRow
 from assay.sandbox import Bars, Decisions
 from assay.sandbox.bars import iso
-
-WAITING_FOR_GATE = "the forward gate to hold again"
 
 
 class Desk:
@@ -26,7 +26,7 @@ class Desk:
 
     def __init__(self, home: Home, row: StrategyRow, seat: SeatRow, market: Market) -> None:
         self._home, self._market, self._bars = home, market, market.bars
-        self.code_hash, self.stage, self._waiting_for = row.code_hash, row.stage, row.waiting_for
+        self.code_hash, self.stage = row.code_hash, row.stage
         self.market = market.name
         self._evidence = Evidence.from_text(seat.evidence)
         store.check_pin(market, self._evidence.bar_count, self._evidence.bars_digest)
@@ -35,9 +35,7 @@ class Desk:
         is_stepped = on_record.stop > self._bars.index_at(self._evidence.spans.search_end)
         self._replay = Replay(row.source, self._bars, on_record, is_stepped=is_stepped)
         self._saved = self._replay.decisions.stop
-        self._wallet = (
-            wallet.Wallet(home, row.code_hash, market) if row.stage == Stage.LIVE else None
-        )
+        self._custody = Custody(home, self._evidence)
         self._closed = 0
         self._looked = False
 
@@ -55,30 +53,52 @@ class Desk:
         self._replay.advance(len(self._bars.closed_by(until)), prime=not self._home.is_replay)
         record = self._record()  # Too large to keep for every seat, and seldom needed again.
         self._breach, self._ready_at, self._passes = record.breach, record.ready_at, record.passes
-        self._no_room = False
-        self._outside_cause = _outside_cause(self._wallet) if self._wallet else None
+        self._custody.look_again(self.stage)
 
     def is_called(self, moment: int) -> bool:
         """Whether the bars that have closed by this moment call for anything."""
         closed = self._bars.index_at(moment - self._bars.bar_seconds, "right")
-        is_new = closed != self._closed or self._outside_cause or not self._looked
+        is_new = closed != self._closed or self._custody.must_look or not self._looked
         if self.stage == Stage.DEMOTED or not is_new:
             return False
         self._closed, self._looked = closed, True
-        return self._has_work(moment)
+        return bool(self._ending()) or self._has_passed() or self._has_business(moment)
 
-    def act(self, moment: int) -> None:
+    def judge(self, moment: int) -> None:
+        """All that needs no chain."""
         with self._home.ledger.write() as db:
             self._home.move_clock(db, moment)
             self.save(db)
+        with self._unless_demoted():
+            if self._has_passed():
+                self._mark_ready(self._ready_at or 0)
+            if self.stage != Stage.DEMOTED and (cause := self._ending()):
+                self._demote(cause)
+
+    def trade(self) -> None:
+        """After `judge`: fund, renew or trade its vault."""
+        if self.stage == Stage.DEMOTED:
+            return
+        with self._unless_demoted():
+            if cause := self._custody.attend(self._market, self._at_bar()):
+                self._demote(cause)
+        with self._home.ledger.read() as db:
+            self.stage = db.get_one(StrategyRow, self.code_hash).stage
+
+    @contextmanager
+    def _unless_demoted(self) -> Iterator[None]:
+        """The operator may have come first."""
         try:
-            if self.stage != Stage.DEMOTED:
-                self._work()
+            yield
         except RegistryError:
             with self._home.ledger.write() as db:
                 self.save(db)
-            if self.stage != Stage.DEMOTED or self._ending():  # Else the operator came first.
+            if self.stage != Stage.DEMOTED:
                 raise
+
+    def _demote(self, cause: Cause) -> None:
+        demotion.demote(self._home, self.code_hash, cause, self._decided())
+        self.stage = Stage.DEMOTED
 
     def save(self, db: Transaction) -> None:
         """Store the decisions so far, and learn of a demotion by the operator."""
@@ -121,7 +141,7 @@ class Desk:
             return post_mortem.of_breach(breach, self._evidence, self._record())
         if fault is not None and fault.bar < self._closed:
             return post_mortem.of_fault(fault.problem, int(self._bars.time[fault.bar]))
-        return self._outside_cause
+        return None
 
     def _has_passed(self) -> bool:
         ready_at, breach = self._ready_at, self._breach
@@ -129,39 +149,25 @@ class Desk:
             return False
         return ready_at <= self._bar and (breach is None or ready_at < breach.bar)
 
-    def _has_work(self, moment: int) -> bool:
-        if self._ending() or self._has_passed():
-            return True
-        if self._wallet is not None:
-            return moment >= self._wallet.expiry or self._wallet.has_work(
-                self._replay.decisions, self._bars, self._closed - 1
-            )
-        if self.stage != Stage.READY:
-            return False
-        if self._passes[self._bar]:
-            return not self._no_room
-        return self._waiting_for != WAITING_FOR_GATE
+    def _has_business(self, moment: int) -> bool:
+        if self.stage == Stage.PAPER:
+            return self._custody.must_look
+        return self._custody.has_work(
+            moment, self._replay.decisions, self._bars, self._closed - 1, self._holds
+        )
 
-    def _work(self) -> None:
-        if self._has_passed():
-            self._mark_ready(self._ready_at or 0)
-        if self._wallet is not None and vault.state(self._wallet.contract).demoted:
-            self._outside_cause = _outside_cause(self._wallet)
-        if cause := self._ending():
-            demotion.demote(self._home, self.code_hash, cause, self._decided())
-            self.stage = Stage.DEMOTED
-            return
-        seen = self._bars[: self._closed]
-        if not wallet.is_fresh(self._home, self.market, seen):
-            return
-        if self.stage == Stage.READY:
-            self._fund()
-        elif self._wallet is not None:
-            if self._home.now() >= self._wallet.expiry:
-                e_value = float(self._record().e_value[self._bar])
-                funding.renew(self._wallet, self._evidence, seen, e_value)
-            if self._wallet.has_work(self._replay.decisions, seen, len(seen) - 1):
-                self._wallet.follow(self._replay.decisions, seen)
+    @property
+    def _holds(self) -> bool:
+        """Whether the forward gate holds at this bar."""
+        return self._bar >= 0 and bool(self._passes[self._bar])
+
+    def _at_bar(self) -> AtBar:
+        return AtBar(
+            self._bars[: self._closed],
+            self._replay.decisions,
+            self._holds,
+            lambda: float(self._record().e_value[self._bar]),
+        )
 
     def _mark_ready(self, bar: int) -> None:
         seen, now = self._bars[: self._first + bar + 1], paper.standing(self._record(), bar + 1)
@@ -175,37 +181,4 @@ class Desk:
             lifecycle.advance(db, row, "pass", self._home.now(db), reason, **figures)
             db.get_one(SeatRow, self.code_hash).forward_evidence = json.dumps(figures)
         self.stage = Stage.READY
-        publishing.publish(self._home, self.code_hash)
-
-    def _fund(self) -> None:
-        """The gate is checked again now. The vault's first trade comes with the next bar."""
-        home, usdc = self._home, self._home.settings.wallets.probation_usdc
-        if not funding.is_begun(home, self.code_hash):
-            if not self._passes[self._bar]:
-                return self._wait_for(WAITING_FOR_GATE)
-            if not funding.has_room(home, usdc, new_vault=True):
-                self._no_room = True
-                return self._wait_for(funding.WAITING_FOR_ROOM)
-        self._wallet = funding.fund(home, self._evidence, self._market, self._bars[: self._closed])
-        self.stage = Stage.LIVE
-        return None
-
-    def _wait_for(self, what: str) -> None:
-        self._waiting_for = what
-        with self._home.ledger.write() as db:
-            if (row := db.get_one(StrategyRow, self.code_hash)).stage == Stage.READY:
-                row.waiting_for = what
-
-
-def _outside_cause(purse: wallet.Wallet) -> Cause | None:
-    if transaction := purse.foreign_trade():
-        sentence = (
-            f"The vault traded in {transaction}, which matches no intent in the outbox. "
-            "The trading key may have been stolen."
-        )
-        return Cause("policy", sentence, {"transaction": transaction})
-    if vault.state(purse.contract).demoted:
-        return Cause(
-            "drawdown", "The vault lost more than its policy allows, and was demoted on chain."
-        )
-    return None
+        self._custody.look_again(self.stage)

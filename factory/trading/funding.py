@@ -1,140 +1,197 @@
-"""The owner's part, which the dev chain does by itself: fund a vault, and open its terms."""
+"""Work out what the owner must sign to fund a vault or renew its term, from the chain's state.
 
-from assay.factory.home import Home
+So a crash, or an owner who has signed only some of it elsewhere, leaves a shorter list.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from web3.contract import Contract
+
+from assay.factory.home import SYNTHETIC_LIQUIDITY, Home
 from assay.factory.markets.store import Market
-from assay.factory.trading import policy, publishing
+from assay.factory.refusal import Refusal
+from assay.factory.trading import books, pairs, policy, publishing, trace
 from assay.factory.trading.evidence import Evidence
-from assay.factory.trading.wallet import Wallet, dev_market_of
-from assay.registry.chain import rpc, vault
+from assay.registry import RegistryError
+from assay.registry.chain import interfaces, rpc, vault
+from assay.registry.chain.pair import Pair
 from assay.registry.chain.signers import Role
-from assay.registry.ledger import lifecycle
-from assay.registry.ledger.tables import StrategyRow, VaultRow
+from assay.registry.chain.vault import Policy
+from assay.registry.ledger.tables import ReceiptRow, VaultRow
 from assay.sandbox import Bars
-from assay.sandbox.bars import iso
 
 WAITING_FOR_ROOM = "room under the caps on live vaults and capital"
+WAITING_FOR_TRACE = "the trace to be complete"
+WAITING_FOR_OWNER = "the owner: assay approve"
+# An oracle this far from the market's last close is of another market.
+_MOST_APART = 1.25
 
 
-def is_begun(home: Home, code_hash: str) -> bool:
-    return home.chain.outbox.mined(f"graduate:{code_hash}") is not None
+@dataclass(frozen=True)
+class Step:
+    """A call for the owner. `key` is its key in the outbox."""
+
+    key: str
+    contract: Contract
+    function: str
+    arguments: tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class Offer:
+    """Sums are in the cash token's units. The owner pays in `amount`, which makes it `worth`."""
+
+    code_hash: str
+    market: Market
+    vault: str
+    pair: Pair
+    labels: list[str]
+    term: int
+    amount: int
+    allocation: int
+    worth: int
+    policy: Policy
+    steps: list[Step]
 
 
 def has_room(home: Home, usdc: int, *, new_vault: bool) -> bool:
-    """Ask the registry, whose caps hold whatever the ledger believes."""
-    registry = publishing.registry(home)
+    """Ask the registry, whose counts hold whatever the ledger believes."""
+    views, (capital_cap, most_live) = publishing.registry(home).functions, publishing.caps(home)
     with rpc.explaining():
-        views, (capital_cap, most_live) = registry.functions, publishing.caps(home)
-        if (views.capitalCap().call(), views.maxLive().call()) != (capital_cap, most_live):
-            key = f"setCaps:{home.chain.web3.eth.block_number}"
-            home.chain.send(key, Role.OWNER, registry, "setCaps", capital_cap, most_live)
         if new_vault and views.liveCount().call() >= most_live:
             return False
         return bool(views.liveCapital().call() + usdc * 10**18 <= capital_cap)
 
 
-def fund(home: Home, evidence: Evidence, market: Market, seen: Bars) -> Wallet:
-    """Take a ready strategy live with the probation allocation. A crash at any step is resumed."""
-    chain, code_hash, registry = home.chain, evidence.code_hash, publishing.registry(home)
-    dev = dev_market_of(home, market)
-    owner, trader = (chain.signers[role].address for role in (Role.OWNER, Role.TRADER))
-    contract = chain.deploy(
-        f"vault:{code_hash}",
-        "PolicyGuard",
-        *(registry.address, code_hash, owner, trader, dev.asset.address, dev.cash.address),
-        *(dev.oracle.address, dev.price_id, evidence.bar_seconds),
-    )
-    labels = ",".join(evidence.labels + home.vault_labels(True))
-    graduation = chain.send(
-        f"graduate:{code_hash}",
-        Role.OWNER,
-        registry,
-        "graduate",
-        code_hash,
-        contract.address,
-        labels,
-    )
-    with home.ledger.write() as db:
-        if db.get(VaultRow, code_hash) is None:
-            begins = {
-                "first_bar_time": int(seen.time[-1]),
-                "scanned_block": graduation.block,
-                "asset_decimals": len(str(dev.asset_unit)) - 1,
-                "cash_decimals": len(str(dev.cash_unit)) - 1,
-            }
-            db.add(
-                VaultRow(
-                    code_hash=code_hash, address=contract.address, allocation=0, term=0, **begins
-                )
-            )
-
-    wallet = Wallet(home, code_hash, market)
-    if wallet.row.term == 0:
-        _top_up(wallet, home.settings.wallets.probation_usdc)
-        _open_term(wallet, evidence, seen)
-    with home.ledger.write() as db:
-        usdc = wallet.row.allocation / dev.cash_unit
-        reason = f"Vault {contract.address} was funded with {usdc:,.0f} test USDC, on probation."
-        row = db.get_one(StrategyRow, code_hash)
-        lifecycle.advance(db, row, "fund", home.now(db), reason, vault=contract.address, usdc=usdc)
-    return wallet
-
-
-def renew(wallet: Wallet, evidence: Evidence, seen: Bars, e_value: float) -> None:
-    """Open the next term, with the full allocation once it has been earned."""
-    full_usdc = wallet.home.settings.wallets.full_usdc
-    more_usdc = full_usdc - wallet.row.allocation // wallet.dev.cash_unit
-    earned = e_value >= evidence.thresholds.full_e_value and wallet.has_traded()
-    if more_usdc > 0 and (
-        wallet.home.chain.outbox.mined(_funding_key(wallet))
-        or (earned and has_room(wallet.home, more_usdc, new_vault=False))
-    ):
-        _top_up(wallet, full_usdc)
-    _open_term(wallet, evidence, seen)
-
-
-def _funding_key(wallet: Wallet) -> str:
-    return f"fund:{wallet.row.code_hash}:{wallet.row.allocation}"
-
-
-def _top_up(wallet: Wallet, to_usdc: int) -> None:
-    chain, dev, key = wallet.home.chain, wallet.dev, _funding_key(wallet)
-    if (amount := to_usdc * dev.cash_unit - wallet.row.allocation) <= 0:
-        return
-    dev.give_owner(key, amount)
-    chain.send(f"approve:{key}", Role.OWNER, dev.cash, "approve", wallet.contract.address, amount)
-    chain.send(key, Role.OWNER, wallet.contract, "fund", amount)
-    with wallet.home.ledger.write() as db:
-        wallet.row = db.get_one(VaultRow, wallet.row.code_hash)
-        wallet.row.allocation += amount
-
-
-def _open_term(wallet: Wallet, evidence: Evidence, seen: Bars) -> None:
-    home, dev, price, code_hash = wallet.home, wallet.dev, float(seen.close[-1]), evidence.code_hash
-    dev.publish(price, seen.end)
-    capital = max(wallet.row.allocation, wallet.worth(vault.state(wallet.contract), price))
+def offer(
+    home: Home, evidence: Evidence, market: Market, seen: Bars, e_value: float, *, refill: bool
+) -> Offer:
+    """Deploys the vault and publishes a price, which need no owner. `refill`: if it was emptied."""
+    if found := trace.holes(home):
+        raise Refusal(
+            "trace_incomplete",
+            f"Nothing is funded or renewed while the trace is incomplete. {found[0].message}",
+        )
+    code_hash = evidence.code_hash
+    row = books.catch_up(home, code_hash, market)
+    if row is None and not has_room(home, home.settings.wallets.probation_usdc, new_vault=True):
+        raise _no_room()
+    pair = pairs.of_vault(home, code_hash, market)
+    price = _price(home, pair, seen)
+    contract = _vault(home, evidence, pair)
+    state = vault.state(contract)
+    worth = state.cash_balance + int(state.asset_balance * pair.cash_per_unit(price))
+    allocation, term = (row.allocation, row.term + 1) if row else (0, 1)
+    with home.ledger.read() as db:
+        is_drawn = any(
+            one.figures["taken"] for one in books.events(db, code_hash, books.WITHDRAWAL)
+        )
+    if not allocation or (refill and worth < pair.cash_unit):
+        if not has_room(home, usdc := home.settings.wallets.probation_usdc, new_vault=False):
+            raise _no_room()
+    else:
+        usdc = _earned_usdc(home, row, e_value >= evidence.thresholds.full_e_value and not is_drawn)
+    amount = usdc * pair.cash_unit
+    # A vault that has lost is held to the limits of its allocation, unless the owner drew on it.
+    capital = max(worth + amount, pair.cash_unit if is_drawn else allocation + amount)
     wanted = policy.sized(
         home.settings.wallets,
         policy.needs_of(evidence),
-        venue=dev.venue.address,
+        venue=pair.venue.address,
         capital=capital,
-        cost_ppm=dev.quoted_cost_ppm(capital, price),
+        cost_ppm=pair.quoted_cost_ppm(capital, price),
         now=home.now(),
     )
-    key = f"openTerm:{code_hash}:{wallet.row.term + 1}"
-    home.chain.send(key, Role.OWNER, wallet.contract, "openTerm", wanted)
-    opened = vault.policy(wallet.contract)  # After a crash, it is the first attempt's that stands.
-    with home.ledger.write() as db:
-        wallet.row = row = db.get_one(VaultRow, code_hash)
-        row.term, row.policy = row.term + 1, opened._asdict()
-        bound, usdc = (
-            policy.theft_bound(opened, capital) / dev.cash_unit,
-            row.allocation / dev.cash_unit,
+    labels = evidence.labels + [SYNTHETIC_LIQUIDITY] * pair.is_synthetic
+    steps = _registry_steps(home, code_hash, None if row else (contract.address, ",".join(labels)))
+    if amount:
+        steps += _paying_steps(home, pair, contract, amount, f"{code_hash}:{allocation}")
+    steps.append(Step(f"openTerm:{code_hash}:{term}", contract, "openTerm", (wanted,)))
+    sums = amount, allocation + amount, worth + amount
+    return Offer(code_hash, market, contract.address, pair, labels, term, *sums, wanted, steps)
+
+
+def carry_out(home: Home, offered: Offer) -> None:
+    for step in offered.steps:
+        home.chain.send(step.key, Role.OWNER, step.contract, step.function, *step.arguments)
+    books.catch_up(home, offered.code_hash, offered.market)
+
+
+def _no_room() -> Refusal:
+    return Refusal(
+        "no_room",
+        "The caps on live vaults and capital leave no room. Raise wallets.most_live or "
+        "wallets.capital_cap_usdc, or demote another strategy.",
+    )
+
+
+def _price(home: Home, pair: Pair, seen: Bars) -> float:
+    price, close = pairs.publish(home, pair, seen), float(seen.close[-1])
+    if not close / _MOST_APART <= price <= close * _MOST_APART:
+        raise RegistryError(
+            "other_price",
+            f"The oracle's price is {price:g}, and {pair.name} closed at {close:g}. Check "
+            f"price_id under [chain.markets.{pair.name}].",
         )
-        reason = (
-            f"Term {row.term} runs to {iso(opened.expiry)[:10]} on an allocation of {usdc:,.0f} "
-            f"USDC. A stolen trading key could take about {bound:,.2f} USDC of it."
-        )
-        figures = {"allocation": row.allocation, "bar_time": int(seen.time[-1]), **row.policy}
-        lifecycle.note(
-            db, code_hash, "term", home.now(db), reason, theft_bound_usdc=bound, **figures
-        )
+    return price
+
+
+def _vault(home: Home, evidence: Evidence, pair: Pair) -> Contract:
+    chain, at = home.chain, pair.addresses
+    contract = chain.deploy(
+        f"vault:{evidence.code_hash}",
+        "PolicyGuard",
+        *(publishing.registry(home).address, evidence.code_hash),
+        *(chain.address(Role.OWNER), chain.address(Role.TRADER)),
+        *(at.asset, at.cash, at.oracle, at.price_id, evidence.bar_seconds),
+    )
+    with rpc.explaining():
+        if (trader := contract.functions.trader().call()) != chain.address(Role.TRADER):
+            raise RegistryError(
+                "other_trader",
+                f"Only {trader} can trade its vault, and the trader is now "
+                f"{chain.address(Role.TRADER)}. Restore that key, or demote the strategy.",
+            )
+    return contract
+
+
+def _earned_usdc(home: Home, row: VaultRow | None, is_proven: bool) -> int:
+    """The rest of the full allocation, for a vault that has traded."""
+    if row is None or not is_proven:
+        return 0
+    with home.ledger.read() as db:
+        fills = db.query(ReceiptRow).filter_by(code_hash=row.code_hash)
+        has_traded = fills.filter(ReceiptRow.transaction.is_not(None)).first() is not None
+    more = int(home.settings.wallets.full_usdc - row.allocation // 10**row.cash_decimals)
+    return more if more > 0 and has_traded and has_room(home, more, new_vault=False) else 0
+
+
+def _registry_steps(home: Home, code_hash: str, graduation: tuple[str, str] | None) -> list[Step]:
+    registry, steps = publishing.registry(home), []
+    with rpc.explaining():
+        caps = registry.functions.capitalCap().call(), registry.functions.maxLive().call()
+        if caps != (wanted := publishing.caps(home)):
+            key = f"setCaps:{home.chain.web3.eth.block_number}"
+            steps.append(Step(key, registry, "setCaps", wanted))
+    if graduation:
+        steps.append(Step(f"graduate:{code_hash}", registry, "graduate", (code_hash, *graduation)))
+    return steps
+
+
+def _paying_steps(home: Home, pair: Pair, contract: Contract, amount: int, key: str) -> list[Step]:
+    chain, owner = home.chain, home.chain.address(Role.OWNER)
+    with rpc.explaining():
+        block = chain.web3.eth.block_number
+        allowed = pair.cash.functions.allowance(owner, contract.address).call()
+    if (lacking := amount - interfaces.balance(pair.cash, owner)) > 0:
+        if not pair.has_test_cash:
+            raise RegistryError(
+                "no_cash",
+                f"The owner {owner} lacks {lacking / pair.cash_unit:,.6f} of the "
+                f"{amount / pair.cash_unit:,.0f} USDC (token {pair.cash.address}). Send it that, "
+                "or lower the allocation under [wallets].",
+            )
+        chain.send(f"mint:{key}:{block}", Role.ORACLE, pair.cash, "mint", owner, lacking)
+    approval = Step(f"approve:{key}:{block}", pair.cash, "approve", (contract.address, amount))
+    return [approval] * (allowed < amount) + [Step(f"fund:{key}", contract, "fund", (amount,))]

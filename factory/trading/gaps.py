@@ -44,8 +44,10 @@ def against_paper(db: Transaction, evidence: Evidence, paper: Account) -> tracki
     bars, cash_unit = paper.bars, 10**vault.cash_decimals
     deposits, stop, allocated = np.zeros(len(bars)), len(bars), 0
     events = select(EventRow).filter_by(code_hash=vault.code_hash).order_by(EventRow.id)
-    for event in db.scalars(events.where(EventRow.name.in_(("term", "withdrawal")))):
+    for event in db.scalars(events.where(EventRow.name.in_(("term", "top_up", "withdrawal")))):
         if event.name == "withdrawal":
+            if not event.figures["taken"]:
+                continue
             stop = len(bars.closed_by(event.time))
             break
         if (at := bars.index_at(event.figures["bar_time"])) < len(bars):

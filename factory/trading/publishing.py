@@ -4,6 +4,7 @@ from web3.contract import Contract
 
 from assay.factory.home import Home
 from assay.factory.trading.evidence import Evidence
+from assay.factory.trading.post_mortem import Cause
 from assay.registry.chain import rpc
 from assay.registry.chain.signers import Role
 from assay.registry.ledger import Stage, lifecycle
@@ -19,7 +20,9 @@ def caps(home: Home) -> tuple[int, int]:
 def registry(home: Home) -> Contract:
     """The home's registry, deployed when the first seat needs it."""
     chain = home.chain
-    owner, registrar = (chain.signers[role].address for role in (Role.OWNER, Role.REGISTRAR))
+    if chain.is_deployed(REGISTRY):
+        return chain.contract(REGISTRY)
+    owner, registrar = (chain.address(role) for role in (Role.OWNER, Role.REGISTRAR))
     return chain.deploy(REGISTRY, "StrategyRegistry", owner, registrar, *caps(home))
 
 
@@ -42,11 +45,26 @@ def publish(home: Home, code_hash: str) -> None:
         _take_seat(home, evidence, keccak_of(seat.evidence), registered_at)
 
     with chain.outbox.lock, rpc.explaining():
-        views = contract.functions
-        if seat.forward_evidence is not None and not views.isDemoted(code_hash).call():
+        chain.outbox.reconcile(chain.address(Role.REGISTRAR))
+        is_demoted = contract.functions.isDemoted(code_hash).call()
+        if seat.forward_evidence is not None and not is_demoted:
             tell("markReady", keccak_of(seat.forward_evidence))
-        if seat.post_mortem is not None:
+        if seat.post_mortem is not None and (
+            not is_demoted or contract.functions.postMortemDue(code_hash).call()
+        ):
             tell("demote", seat.post_mortem)
+
+
+def outside_demotion(home: Home, code_hash: str) -> Cause | None:
+    """Of a hash that the ledger has not demoted."""
+    with rpc.explaining():
+        views = registry(home).functions
+        if not views.isDemoted(code_hash).call():
+            return None
+        if views.postMortemDue(code_hash).call():
+            sentence = "The vault lost more than its policy allows, and was demoted on chain."
+            return Cause("drawdown", sentence)
+    return Cause("operator", "The registrar's key demoted it on chain, and not through this home.")
 
 
 def _take_seat(home: Home, evidence: Evidence, evidence_hash: str, registered_at: int) -> None:

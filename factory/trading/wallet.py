@@ -1,56 +1,50 @@
-"""Trade a vault towards its strategy's target, and sign a receipt for all that it does."""
+"""Trade a vault towards its strategy's target."""
 
+from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
-from sqlalchemy import select
+from web3.contract import Contract
+from web3.exceptions import ContractLogicError
 
 from assay.factory.home import Home
-from assay.factory.markets import store
 from assay.factory.markets.store import Market
-from assay.registry.chain import dev_market, outbox, receipts, vault
-from assay.registry.chain.dev_market import DevMarket
+from assay.factory.trading import pairs, receipting
+from assay.factory.trading.receipting import purpose
+from assay.registry.chain import outbox, receipts, rpc, vault
+from assay.registry.chain.pair import Pair
 from assay.registry.chain.receipts import Kind
 from assay.registry.chain.signers import Role
-from assay.registry.ledger import lifecycle
-from assay.registry.ledger.tables import IntentRow, ReceiptRow, VaultRow
+from assay.registry.ledger.tables import IntentRow, VaultRow
 from assay.sandbox import Bars, Decisions
 
 
-def dev_market_of(home: Home, market: Market) -> DevMarket:
-    """The pool charges the market's fee and slippage, so a vault does no better than paper."""
-    cost_ppm = round((market.costs.fee_bps + market.costs.slippage_bps) * 100)
-    return dev_market.open_market(home.chain, market.name, cost_ppm)
-
-
-def is_fresh(home: Home, market: str, seen: Bars) -> bool:
-    """Whether the last of these bars has just closed, and the feed casts no doubt on its price."""
-    with home.ledger.read() as db:
-        return home.now(db) - seen.end < seen.bar_seconds and store.held(db, market) is None
-
-
 class Wallet:
-    """`seen` is always the market's bars up to the one that is being answered."""
+    """`seen` is always the market's bars up to the one that is being answered.
+
+    Only `follow` and `sell_out` ask the chain.
+    """
 
     def __init__(self, home: Home, code_hash: str, market: Market) -> None:
-        self.home = home
-        self.dev = dev_market_of(home, market)
-        self.contract = home.chain.contract(f"vault:{code_hash}")
-        self._domain = receipts.Domain(home.chain.outbox.chain_id, self.contract.address)
-        with home.ledger.read() as db:
-            self.row = db.get_one(VaultRow, code_hash)
-        self._write_missing_receipts()
+        self._home, self._code_hash, self._market = home, code_hash, market
+        self.reread()
+
+    def reread(self) -> None:
+        with self._home.ledger.read() as db:
+            self.row = db.get_one(VaultRow, self._code_hash)
+            self._last = receipts.latest(db, self._code_hash)
+
+    @cached_property
+    def pair(self) -> Pair:
+        return pairs.of_vault(self._home, self._code_hash, self._market)
+
+    @property
+    def contract(self) -> Contract:
+        return self._home.chain.contract(f"vault:{self._code_hash}")
 
     @property
     def expiry(self) -> int:
         return 0 if self.row.policy is None else int(self.row.policy["expiry"])
-
-    def worth(self, state: vault.State, price: float) -> int:
-        return state.cash_balance + int(state.asset_balance * self._cash_per_unit(price))
-
-    def has_traded(self) -> bool:
-        query = select(ReceiptRow).filter_by(code_hash=self.row.code_hash)
-        with self.home.ledger.read() as db:
-            return db.scalar(query.where(ReceiptRow.transaction.is_not(None)).limit(1)) is not None
 
     def has_work(self, decisions: Decisions, bars: Bars, bar: int) -> bool:
         """Whether a new target or an earlier miss calls for something at this bar."""
@@ -62,73 +56,59 @@ class Wallet:
         )
 
     def follow(self, decisions: Decisions, seen: Bars) -> None:
-        bar, unanswered = len(seen) - 1, self._unanswered(decisions, seen, len(seen) - 1)
-        for missed in unanswered[:-1]:
-            purpose = _purpose(seen[: missed + 1], decisions.target_at(missed), Kind.SUPERSEDED)
-            self._write(purpose | {"reached_target": False})
-        kind = Kind.DECISION if unanswered[-1:] == [bar] else Kind.CATCH_UP
-        target, price = decisions.target_at(bar), float(seen.close[-1])
-        state = vault.state(self.contract)
-        held = state.asset_balance * self._cash_per_unit(price)
-        gap = target * self.worth(state, price) - held
-        size = min(abs(gap), state.max_trade, state.daily_turnover_left)
-        dust = self.dev.cash_unit  # Under one USDC, rounding alone would pass the slippage limit.
-
-        if abs(gap) < dust:
-            self._write(_purpose(seen, target, kind) | {"reached_target": True})
-        elif state.ended or size < dust or size > state.term_turnover_left:
-            name = "daily_turnover_exceeded" if size < dust else "term_turnover_exceeded"
-            if unanswered:
-                detail = {"refusal": "term_ended" if state.ended else name}
-                self._write(
-                    _purpose(seen, target, Kind.REFUSED) | {"reached_target": False}, detail
-                )
-            if held > state.term_turnover_left:
-                self.sell_out(seen)
-        else:
-            whole = size == abs(gap)
-            if gap > 0:
-                amount = min(int(size), state.cash_balance)
-            elif whole and target == 0:
-                amount = state.asset_balance
-            else:  # One unit under, since the vault rounds a sale's value up.
-                amount = min(int((size - 1) / self._cash_per_unit(price)), state.asset_balance)
-            purpose = _purpose(seen, target, kind) | {"reached_target": whole}
-            intent = self._send(seen, purpose, "trade", gap > 0, amount, int(seen.time[-1]))
-            if str(intent.refusal).startswith("shortfall_budget_exceeded"):
-                self.sell_out(seen)
+        with self._home.chain.outbox.lock:  # The operator's command may be selling out.
+            self._settle()
+            if self.has_work(decisions, seen, len(seen) - 1):
+                self._follow(decisions, seen)
 
     def sell_out(self, seen: Bars) -> bool:
         """Sell all of the asset, and say whether none is left."""
-        with self.home.chain.outbox.lock:  # The operator's command may be doing the same.
+        with self._home.chain.outbox.lock:
+            self._settle()
             if vault.state(self.contract).asset_balance == 0:
                 return True
-            if not is_fresh(self.home, self.dev.name, seen):
+            if not pairs.is_fresh(self._home, self._market.name, seen) or self._is_vain(seen):
                 return False
-            purpose = _purpose(seen, 0.0, Kind.SELL_OUT) | {"reached_target": False}
-            return self._send(seen, purpose, "sellOut").status == outbox.MINED
+            pairs.publish(self._home, self.pair, seen)
+            sale = self._send(seen, purpose(seen, 0.0, Kind.SELL_OUT), "sellOut")
+            return sale.status == outbox.MINED
 
-    def foreign_trade(self) -> str | None:
-        """Record outside withdrawals, and name any trade that matches no intent of ours."""
-        self.home.chain.outbox.reconcile()
-        found, head = vault.happenings(self.contract, self.row.scanned_block)
-        with self.home.ledger.write() as db:
-            mined = select(IntentRow.transaction).filter_by(recipient=self.contract.address)
-            ours = set(db.scalars(mined.where(IntentRow.nonce.is_not(None))))
-            outside = [one for one in found if one.transaction not in ours]
-            if trades := [one.transaction for one in outside if one.name == "Traded"]:
-                return trades[0]
-            for one in outside:
-                reason = f"The owner withdrew from the vault in {one.transaction}."
-                lifecycle.note(
-                    db, self.row.code_hash, "withdrawal", self.home.now(db), reason, **one.figures
-                )
-            self.row = db.get_one(VaultRow, self.row.code_hash)
-            self.row.scanned_block = head
-        return None
+    def _follow(self, decisions: Decisions, seen: Bars) -> None:
+        bar, unanswered = len(seen) - 1, self._unanswered(decisions, seen, len(seen) - 1)
+        for missed in unanswered[:-1]:
+            self._write(purpose(seen[: missed + 1], decisions.target_at(missed), Kind.SUPERSEDED))
+        kind = Kind.DECISION if unanswered[-1:] == [bar] else Kind.CATCH_UP
+        target, state = decisions.target_at(bar), vault.state(self.contract)
+        order = _Order(self.pair, state, target, float(seen.close[-1]))
+        if not order.is_dust and not order.refusal:
+            order = _Order(self.pair, state, target, pairs.publish(self._home, self.pair, seen))
 
-    def _cash_per_unit(self, price: float) -> float:
-        return price * self.dev.cash_unit / self.dev.asset_unit
+        if order.is_dust:
+            self._write(purpose(seen, target, kind, reached=True))
+        elif order.refusal:
+            if unanswered:
+                self._write(purpose(seen, target, Kind.REFUSED), {"refusal": order.refusal})
+            if order.held > state.term_turnover_left:
+                self.sell_out(seen)
+        else:
+            aim, arguments = purpose(seen, target, kind, reached=order.is_whole), order.arguments
+            intent = self._send(seen, aim, "trade", *arguments, int(seen.time[-1]))
+            if str(intent.refusal).startswith("shortfall_budget_exceeded"):
+                self.sell_out(seen)
+
+    def _is_vain(self, seen: Bars) -> bool:
+        """A sell-out that was refused at this bar is asked for again only once it would pass."""
+        last = self._last
+        if last is None or (last.kind, last.bar_time, last.target) != (
+            Kind.REFUSED,
+            seen.time[-1],
+            0.0,
+        ):
+            return False
+        with rpc.explaining(), suppress(ContractLogicError):
+            self.contract.functions.sellOut().call({"from": self.row.trader})
+            return False
+        return True
 
     def _unanswered(self, decisions: Decisions, bars: Bars, bar: int) -> list[int]:
         """The bars since the last receipt at which the target changed."""
@@ -136,52 +116,47 @@ class Wallet:
         span = decisions.bars.searchsorted((bars.index_at(after, "right"), bar + 1))
         return [int(changed) for changed in decisions.bars[span[0] : span[1]]]
 
-    def _send(
-        self, seen: Bars, purpose: dict[str, Any], function: str, *arguments: Any
-    ) -> IntentRow:
-        chain, code_hash = self.home.chain, self.row.code_hash
-        self.dev.publish(float(seen.close[-1]), seen.end)
+    def _send(self, seen: Bars, aim: dict[str, Any], function: str, *arguments: Any) -> IntentRow:
+        receipting.require_trader(self._home, self.row)
+        chain = self._home.chain
         intent = chain.outbox.attempt(
-            f"{function}:{code_hash}:{seen.time[-1]}",
+            f"{function}:{self._code_hash}:{seen.time[-1]}",
             chain.call(Role.TRADER, self.contract, function, *arguments),
-            code_hash=code_hash,
-            purpose=purpose,
+            code_hash=self._code_hash,
+            purpose=aim,
         )
-        self._write_missing_receipts()
+        self._settle()
         return intent
 
-    def _write_missing_receipts(self) -> None:
-        """A trade's receipt is made from its intent, so a crash between the two loses nothing."""
-        with self.home.chain.outbox.lock:
-            self.home.chain.outbox.reconcile()
-            with self.home.ledger.read() as db:
-                self._last = receipts.latest(db, self.row.code_hash)
-                query = select(IntentRow).filter_by(code_hash=self.row.code_hash)
-                query = query.outerjoin(ReceiptRow, ReceiptRow.intent_id == IntentRow.id)
-                query = query.where(
-                    ReceiptRow.intent_id.is_(None), IntentRow.status != outbox.ABANDONED
-                )
-                intents = db.scalars(query.order_by(IntentRow.id)).all()
-            for intent in intents:
-                fields = {**(intent.purpose or {}), "intent_id": intent.id}
-                if intent.status == outbox.MINED:
-                    swap = vault.swap_in(self.contract, str(intent.transaction))
-                    self._write(fields | {"transaction": intent.transaction}, swap)
-                else:
-                    refused = {"kind": Kind.REFUSED, "reached_target": False}
-                    self._write(fields | refused, {"refusal": intent.refusal})
+    def _settle(self) -> None:
+        receipting.write_missing(self._home, self.row)
+        self.reread()
 
     def _write(self, fields: dict[str, Any], detail: dict[str, Any] | None = None) -> None:
-        receipt = ReceiptRow(code_hash=self.row.code_hash, detail=detail or {}, **fields)
-        with self.home.ledger.write() as db:
-            receipts.append(db, receipt, self._domain, self.home.chain.signers[Role.TRADER])
-        self._last = receipt
+        receipting.write(self._home, self.row, fields, detail)
+        self.reread()
 
 
-def _purpose(seen: Bars, target: float, kind: Kind) -> dict[str, Any]:
-    return {
-        "bar_time": int(seen.time[-1]),
-        "bars_digest": seen.digest(),
-        "target": target,
-        "kind": kind,
-    }
+class _Order:
+    """The trade towards a target at a price, clipped to the policy. Sums are in cash units."""
+
+    def __init__(self, pair: Pair, state: vault.State, target: float, price: float) -> None:
+        rate = pair.cash_per_unit(price)
+        self.held = state.asset_balance * rate
+        gap = target * (state.cash_balance + int(self.held)) - self.held
+        size = min(abs(gap), state.max_trade, state.daily_turnover_left)
+        dust = pair.cash_unit  # Under one USDC, rounding alone would pass the slippage limit.
+        self.is_dust, self.is_whole = abs(gap) < dust, size == abs(gap)
+        limits = {
+            "term_ended": state.ended,
+            "daily_turnover_exceeded": size < dust,
+            "term_turnover_exceeded": size > state.term_turnover_left,
+        }
+        self.refusal = next((name for name, is_met in limits.items() if is_met), None)
+        if gap > 0:
+            amount = min(int(size), state.cash_balance)
+        elif self.is_whole and target == 0:
+            amount = state.asset_balance
+        else:  # One unit under, since the vault rounds a sale's value up.
+            amount = min(int((size - 1) / rate), state.asset_balance)
+        self.arguments = gap > 0, amount

@@ -1,58 +1,99 @@
 """A home's chain: its connection, keys, outbox and deployed contracts."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from eth_typing import HexStr
-from sqlalchemy import select
 from web3 import Web3
 from web3.contract import Contract
-from web3.exceptions import TransactionNotFound
 
 from assay import contracts
-from assay.registry.chain import rpc, signers
-from assay.registry.chain.node import DevProvider
-from assay.registry.chain.outbox import MINED, Call, Outbox
-from assay.registry.chain.signers import Role
+from assay.registry.chain import identity, rpc, signers
+from assay.registry.chain.fees import COIN
+from assay.registry.chain.network import Network
+from assay.registry.chain.outbox import Call, Outbox
+from assay.registry.chain.signers import LocalSigner, Role, Signer
 from assay.registry.errors import RegistryError
 from assay.registry.ledger import Ledger
-from assay.registry.ledger.tables import ContractRow, IntentRow
+from assay.registry.ledger.tables import REGISTRY, ContractRow, IntentRow
 
-_GAS_FLOAT_WEI = 1000 * 10**18
+DEV_GAS_FLOAT_WEI = 1000 * COIN
 
 
 class Chain:
-    """The dev chain in a home's folder. It and the keys are made on first use."""
+    """The keys, and the dev chain if that is the network, are made on first use."""
 
-    def __init__(self, folder: Path, ledger: Ledger, clock: Callable[[], int]) -> None:
-        self._ledger = ledger
+    def __init__(
+        self, folder: Path, ledger: Ledger, clock: Callable[[], int], network: Network
+    ) -> None:
+        self._ledger, self._keys, self.network = ledger, folder / "keys", network
         self._contracts: dict[str, Contract] = {}
-        with ledger.read() as db:
-            query = select(IntentRow).filter_by(status=MINED).order_by(IntentRow.id.desc())
-            latest = db.scalar(query.limit(1))
-        path = folder / "chain.sqlite"
-        if not path.exists():
-            if latest is not None:
-                raise _lost_history(f"{path} is missing")
-            signers.make_missing_keys(folder / "keys")
-        self.signers = {r: signers.LocalSigner(signers.key_file(folder / "keys", r)) for r in Role}
-        genesis = {signer.address: _GAS_FLOAT_WEI for signer in self.signers.values()}
-        self._provider = DevProvider(path, clock=clock, genesis=genesis)
-        self.web3 = rpc.connect(self._provider)
-        self.outbox = Outbox(ledger, self.web3, folder / "outbox.lock")
-        if latest is not None:
+        self._signers: dict[Role, Signer] = {}
+        self._owner = ""
+        self.close: Callable[[], None] = lambda: None
+        has_keys = signers.key_file(self._keys, Role.METER).exists()  # It is made last.
+        if not has_keys and identity.latest_mined(ledger) is None:
+            self.make_keys(*Role)
+        self.web3 = (
+            self._dev_chain(folder / "chain.sqlite", clock)
+            if network.is_dev
+            else rpc.connect_url(network.rpc_url)
+        )
+        self.outbox = Outbox(ledger, self.web3, network, folder / "outbox.lock", self._signer_of)
+        try:
             with rpc.explaining():
-                self._check_identity(latest)
+                identity.check(ledger, self.web3)
+            rpc.check_preset(network, self.outbox.chain_id)
+        except RegistryError:
+            self.close()
+            raise
 
-    def close(self) -> None:
-        self._provider.close()
+    def make_keys(self, *roles: Role) -> None:
+        """Those that are missing, and for which nothing stands in."""
+        others = {Role.OWNER: self.network.owner, Role.TRADER: self.network.trader}
+        signers.make_missing_keys(self._keys, (role for role in roles if not others.get(role)))
 
-    def signer(self, role: Role) -> signers.Signer:
-        return self.signers[role]
+    def signer(self, role: Role) -> Signer:
+        """A key is read only when it is needed, so the owner's may be kept elsewhere."""
+        if role not in self._signers:
+            path = signers.key_file(self._keys, role)
+            if role == Role.OWNER:
+                self.take_owner_key(path)
+            else:
+                service = self.network.trader if role == Role.TRADER else None
+                self._signers[role] = service() if service else LocalSigner(path)
+        return self._signers[role]
+
+    def take_owner_key(self, path: Path) -> None:
+        if not path.exists():
+            raise RegistryError(
+                "no_owner_key",
+                f"The owner's key is not at {path}. Name its file with --owner-key, or get the "
+                "calls with --unsigned and sign them where the key is.",
+            )
+        signer = LocalSigner(path)
+        if (owner := self._named_owner()) and owner != signer.address:
+            raise RegistryError(
+                "wrong_owner_key",
+                f"{path} holds the key of {signer.address}, and the owner is {owner}. Give the "
+                "owner's key.",
+            )
+        self._signers[Role.OWNER] = signer
 
     def address(self, role: Role) -> str:
-        return self.signers[role].address
+        return (role == Role.OWNER and self._named_owner()) or self.signer(role).address
+
+    def is_deployed(self, label: str) -> bool:
+        if label in self._contracts:
+            return True
+        with self._ledger.read() as db:
+            return db.get(ContractRow, label) is not None
+
+    def is_ours(self, address: str) -> bool:
+        """Whether this home deployed the contract."""
+        with self._ledger.read() as db:
+            return db.query(ContractRow).filter_by(address=address).count() > 0
 
     def contract(self, label: str) -> Contract:
         """A contract that has been deployed."""
@@ -64,18 +105,23 @@ class Chain:
         return self._contracts[label]
 
     def deploy(self, label: str, name: str, *arguments: Any) -> Contract:
-        """The contract with this label, deployed by the owner if it has not been."""
-        if not self._is_deployed(label):
+        """The contract with this label. The registrar deploys it, and gains no right by that."""
+        if not self.is_deployed(label):
             artifact = contracts.load(name)
             blueprint = self.web3.eth.contract(abi=artifact.abi, bytecode=artifact.bytecode)
             data = Web3.to_bytes(hexstr=blueprint.constructor(*arguments).data_in_transaction)
-            intent = self.outbox.send(f"deploy:{label}", Call(self.signers[Role.OWNER], None, data))
+            call = Call(self.signer(Role.REGISTRAR), None, data)
+            address = str(self.outbox.send(f"deploy:{label}", call).created)
+            with rpc.explaining():
+                digest = identity.code_digest(self.web3, address)
+            if digest == Web3.keccak(b"").to_0x_hex():
+                raise RegistryError("rpc_failed", f"The node has no code at {address} yet. Retry.")
             row = ContractRow(
                 label=label,
                 chain_id=self.outbox.chain_id,
-                address=intent.created,
+                address=address,
                 abi=artifact.abi,
-                code_digest=self._code_digest(str(intent.created)),
+                code_digest=digest,
             )
             with self._ledger.write() as db:
                 db.merge(row)
@@ -83,7 +129,7 @@ class Chain:
 
     def call(self, role: Role, contract: Contract, function: str, *arguments: Any) -> Call:
         data = Web3.to_bytes(hexstr=contract.encode_abi(function, list(arguments)))
-        return Call(self.signers[role], contract.address, data)
+        return Call(self.signer(role), contract.address, data)
 
     def send(
         self, key: str, role: Role, contract: Contract, function: str, *arguments: Any
@@ -96,40 +142,29 @@ class Chain:
         with rpc.explaining():
             return self.web3.eth.get_block(intent.block or 0)["timestamp"]
 
-    def _is_deployed(self, label: str) -> bool:
-        if label in self._contracts:
-            return True
-        with self._ledger.read() as db:
-            return db.get(ContractRow, label) is not None
+    def _named_owner(self) -> str:
+        """A registry's owner never changes. Until there is one, the network may name it."""
+        if not self._owner and self.is_deployed(REGISTRY):
+            with rpc.explaining():
+                self._owner = self.contract(REGISTRY).functions.owner().call()
+        return self._owner or (self.network.owner and Web3.to_checksum_address(self.network.owner))
 
-    def _code_digest(self, address: str) -> str:
-        return Web3.keccak(self.web3.eth.get_code(Web3.to_checksum_address(address))).to_0x_hex()
+    def _signer_of(self, address: str) -> Signer | None:
+        for role in Role:
+            with suppress(RegistryError):
+                if self.signer(role).address == address:
+                    return self.signer(role)
+        return None
 
-    def _check_identity(self, latest: IntentRow) -> None:
-        with self._ledger.read() as db:
-            deployed = db.scalars(select(ContractRow)).all()
-        for row in deployed:
-            if row.chain_id != self.outbox.chain_id:
-                raise RegistryError(
-                    "wrong_chain",
-                    f"This home belongs to chain {row.chain_id}, but the node is chain "
-                    f"{self.outbox.chain_id}. Use the home's own chain.",
-                )
-        try:
-            self.web3.eth.get_transaction_receipt(HexStr(str(latest.transaction)))
-        except TransactionNotFound:
-            raise _lost_history(
-                f"its latest block is {self.web3.eth.block_number}, and it lacks transaction "
-                f"{latest.transaction} of block {latest.block}"
-            ) from None
-        for row in deployed:
-            if self._code_digest(row.address) != row.code_digest:
-                raise _lost_history(f"{row.address} does not hold the code of {row.label}")
+    def _dev_chain(self, path: Path, clock: Callable[[], int]) -> Web3:
+        from assay.registry.chain.node import CHAIN_ID, DevProvider  # It loads py-evm.
 
-
-def _lost_history(cause: str) -> RegistryError:
-    return RegistryError(
-        "lost_history",
-        f"The chain is not the one that the ledger knows: {cause}. "
-        "Restore the whole home from a backup.",
-    )
+        genesis = {}
+        if not path.exists():
+            identity.check_id(self._ledger, CHAIN_ID)
+            if latest := identity.latest_mined(self._ledger):
+                raise identity.lost_history(latest, f"the dev chain's file {path} is missing")
+            genesis = {self.address(role): DEV_GAS_FLOAT_WEI for role in Role}
+        provider = DevProvider(path, clock=clock, genesis=genesis)
+        self.close = provider.close
+        return rpc.connect(provider)

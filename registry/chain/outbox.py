@@ -2,25 +2,30 @@
 
     stored -> signed -> mined
     stored -> refused        the contract would revert, so nothing was sent
-    stored -> abandoned      the process died first; whoever still wants it asks again
+    stored -> abandoned      nothing was signed; whoever still wants it asks again
+    signed -> signed         with higher fees and the same nonce, so only one can be mined
     signed -> reverted
+    signed -> abandoned      its nonce went to another transaction, or its signer gave it up
 
-A signed intent is sent again, byte for byte, until it is mined, so no crash loses or doubles it.
+A sender has one signed intent at a time, and it is sent again until it is settled. So no crash
+loses or doubles it.
 """
 
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from eth_typing import HexStr
 from filelock import FileLock
 from sqlalchemy import select
 from web3 import Web3
-from web3.exceptions import ContractLogicError, TimeExhausted, Web3RPCError
+from web3.exceptions import ContractLogicError, Web3RPCError
 
-from assay.registry.chain import rpc
-from assay.registry.chain.signers import Signer
+from assay.registry.chain import fees, identity, rpc, signers
+from assay.registry.chain.network import Network
+from assay.registry.chain.signers import Declined, Signer
 from assay.registry.errors import RegistryError
 from assay.registry.ledger import Ledger
 from assay.registry.ledger.tables import IntentRow
@@ -28,22 +33,33 @@ from assay.registry.ledger.tables import IntentRow
 STORED, SIGNED, MINED = "stored", "signed", "mined"
 REFUSED, REVERTED, ABANDONED = "refused", "reverted", "abandoned"
 
-_CONFIRMATION_SECONDS = 60
-_SENT_BEFORE = ("already known", "already imported", "nonce too low")
+_UNDERPRICED = ("underpriced", "base fee", "fee too low", "below minimum", "gas price too low")
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.02, 1.0
 
 
 @dataclass(frozen=True)
 class Call:
-    """What to send. Without a recipient it deploys a contract."""
+    """What to send. Without a recipient it deploys a contract. `value` is in wei."""
 
     signer: Signer
     recipient: str | None
     data: bytes
+    value: int = 0
 
 
 class Outbox:
-    def __init__(self, ledger: Ledger, web3: Web3, lock_path: Path) -> None:
-        self._ledger, self._web3 = ledger, web3
+    """`signer_of` gives the signer of an address, or None if its key is not at hand."""
+
+    def __init__(
+        self,
+        ledger: Ledger,
+        web3: Web3,
+        network: Network,
+        lock_path: Path,
+        signer_of: Callable[[str], Signer | None],
+    ) -> None:
+        self._ledger, self._web3, self._network = ledger, web3, network
+        self._signer_of = signer_of
         self.lock = FileLock(lock_path)
 
     @cached_property
@@ -65,7 +81,7 @@ class Outbox:
     ) -> IntentRow:
         """Send a call, unless one with this key has been mined. It may come back refused."""
         with self.lock, rpc.explaining():
-            self.reconcile()
+            self.reconcile(call.signer.address)
             if done := self.mined(key):
                 return done
             intent = IntentRow(
@@ -75,11 +91,16 @@ class Outbox:
                 data=call.data,
                 code_hash=code_hash,
                 purpose=purpose,
+                candidates=[],
             )
             self._save(intent, STORED)
-            self._sign(intent, call.signer)
-            if intent.status == SIGNED:
-                self._deliver(intent)
+            if offer := self._offer(intent, call.value):
+                self._sign(intent, call.signer, offer)
+                self._deliver(intent, call.signer)
+            if intent.status == ABANDONED:
+                raise RegistryError(
+                    "not_sent", f"{_name(key)} was not mined ({intent.refusal}). Try again."
+                )
             return intent
 
     def send(self, key: str, call: Call) -> IntentRow:
@@ -88,66 +109,129 @@ class Outbox:
         if intent.status != MINED:
             raise RegistryError(
                 "chain_refused",
-                f"The chain refused {key.partition(':')[0]} ({intent.refusal}). "
+                f"The chain refused {_name(key)} ({intent.refusal}). "
                 "Compare `assay show` with `assay registry show`.",
             )
         return intent
 
-    def reconcile(self) -> None:
-        """Settle whatever an earlier process left unfinished."""
+    def unfinished(self) -> list[IntentRow]:
+        with self._ledger.read() as db:
+            query = select(IntentRow).where(IntentRow.status.in_((STORED, SIGNED)))
+            return list(db.scalars(query.order_by(IntentRow.id)))
+
+    def reconcile(self, sender: str) -> None:
+        """Settle whatever this sender has unfinished, or raise `pending`."""
         with self.lock, rpc.explaining():
-            with self._ledger.read() as db:
-                query = select(IntentRow).where(IntentRow.status.in_((STORED, SIGNED)))
-                unfinished = db.scalars(query.order_by(IntentRow.id)).all()
-            for intent in unfinished:
+            for intent in self.unfinished():
                 if intent.status == STORED:
                     self._save(intent, ABANDONED)
-                else:
-                    self._deliver(intent)
+                elif intent.sender == sender:
+                    self._deliver(intent, self._signer_of(sender))
 
-    def _sign(self, intent: IntentRow, signer: Signer) -> None:
-        fields = _fields(intent)
+    def _offer(self, intent: IntentRow, value: int) -> dict[str, Any] | None:
+        """The gas and its price, or None if the contract would refuse."""
         try:
-            gas = self._web3.eth.estimate_gas(fields)
+            gas = self._web3.eth.estimate_gas(_fields(intent) | {"value": value})
         except ContractLogicError as error:
             intent.refusal = rpc.refusal_of(error)
             self._save(intent, REFUSED)
-            return
-        # Nothing of ours is pending now, so the count is ours unless the key was used elsewhere.
-        intent.nonce = self._web3.eth.get_transaction_count(fields["from"])
-        fees = {
-            "maxFeePerGas": 2 * self._web3.eth.gas_price,
-            "maxPriorityFeePerGas": self._web3.eth.max_priority_fee,
-        }
-        order = {"chainId": self.chain_id, "nonce": intent.nonce, "gas": gas}
-        intent.raw = signer.order(fields | fees | order).body
-        intent.transaction = Web3.keccak(intent.raw).to_0x_hex()
+            return None
+        except Web3RPCError as error:
+            raise self._named(error, intent) from None
+        # The state may change before it is mined, and with it the gas.
+        offer = {"gas": gas + gas // 4, "value": value, **fees.quoted(self._web3, self._network)}
+        fees.require_gas(self._web3, self._network, intent.sender, offer)
+        return offer | {"nonce": identity.next_nonce(self._ledger, self._web3, intent.sender)}
+
+    def _sign(self, intent: IntentRow, signer: Signer, offer: dict[str, Any]) -> None:
+        order = signer.order(_fields(intent) | offer | {"chainId": self.chain_id})
+        intent.offer, intent.nonce, intent.raw = offer, order.nonce, order.body
+        intent.signed_at = intent.signed_at or time.time()
+        self._keep(intent, order.transaction)
+
+    def _keep(self, intent: IntentRow, transaction: str | None) -> None:
+        intent.candidates = [*intent.candidates, *filter(None, [transaction])]
         self._save(intent, SIGNED)
 
-    def _deliver(self, intent: IntentRow) -> None:
+    def _deliver(self, intent: IntentRow, signer: Signer | None) -> None:
+        """Its time for confirmation runs from its signing: after that, it gets a look or two."""
+        deadline = (intent.signed_at or 0) + self._network.confirmation_seconds
+        pause, looks_past_deadline = _FIRST_PAUSE_SECONDS, 0
+        while not self._is_settled(intent):
+            if looks_past_deadline == 2:
+                return self._give_up_or_raise(intent, signer)
+            looks_past_deadline += time.time() >= deadline
+            self._submit(intent, signer)
+            if intent.status != SIGNED or self._is_settled(intent):
+                break
+            time.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+        return None
+
+    def _submit(self, intent: IntentRow, signer: Signer | None) -> None:
+        if signer is None and intent.nonce is None:
+            return
         try:
-            self._web3.eth.send_raw_transaction(intent.raw or b"")
-        except Web3RPCError as error:
-            if not any(words in error.message.lower() for words in _SENT_BEFORE):
-                raise
-        try:
-            receipt = self._web3.eth.wait_for_transaction_receipt(
-                HexStr(str(intent.transaction)), timeout=_CONFIRMATION_SECONDS
+            transaction = (signer.submit if signer else signers.broadcast)(
+                self._web3, intent.raw or b""
             )
-        except TimeExhausted:
-            raise RegistryError(
-                "pending",
-                f"Transaction {intent.transaction} is not confirmed yet. It stays in the outbox, "
-                "and the next `assay run` settles it.",
-            ) from None
-        intent.block, intent.created = receipt["blockNumber"], receipt["contractAddress"]
-        intent.refusal = None if receipt["status"] else REVERTED
-        self._save(intent, MINED if receipt["status"] else REVERTED)
+        except Declined as error:
+            intent.refusal = str(error)
+            self._save(intent, ABANDONED)
+        except Web3RPCError as error:
+            if signer is None or not any(one in error.message.lower() for one in _UNDERPRICED):
+                raise self._named(error, intent) from None
+            self._raise_fees(intent, signer)
+        else:
+            if transaction and transaction not in intent.candidates:
+                self._keep(intent, transaction)
+
+    def _raise_fees(self, intent: IntentRow, signer: Signer) -> None:
+        offer = intent.offer or {}
+        self._sign(intent, signer, offer | fees.raised(offer, self._web3, self._network))
+
+    def _is_settled(self, intent: IntentRow) -> bool:
+        for transaction in reversed(intent.candidates):
+            if receipt := rpc.receipt_of(self._web3, transaction):
+                intent.transaction, intent.block = transaction, receipt["blockNumber"]
+                intent.created = receipt["contractAddress"]
+                intent.refusal = None if receipt["status"] else REVERTED
+                self._save(intent, MINED if receipt["status"] else REVERTED)
+                return True
+        return False
+
+    def _give_up_or_raise(self, intent: IntentRow, signer: Signer | None) -> None:
+        if intent.nonce is not None:
+            if self._web3.eth.get_transaction_count(_fields(intent)["from"]) > intent.nonce:
+                time.sleep(_LONGEST_PAUSE_SECONDS)  # A node may count it before it has a receipt.
+                if not self._is_settled(intent):
+                    intent.refusal = "another transaction took its nonce"
+                    self._save(intent, ABANDONED)
+                return
+            if signer and fees.is_outbid(intent.offer or {}, self._web3):
+                self._raise_fees(intent, signer)
+                self._submit(intent, signer)
+                if self._is_settled(intent):
+                    return
+        known_as = "".join(f", in transaction {one}," for one in intent.candidates[-1:])
+        raise RegistryError(
+            "pending",
+            f"{_name(intent.key)}{known_as} is pending. It stays in the outbox, and `assay run` "
+            "settles it.",
+        )
+
+    def _named(self, error: Web3RPCError, intent: IntentRow) -> Exception:
+        is_poor = "insufficient funds" in error.message.lower()
+        return fees.no_gas(self._network, intent.sender) if is_poor else error
 
     def _save(self, intent: IntentRow, status: str) -> None:
         intent.status = status
         with self._ledger.write() as db:
             db.add(intent)
+
+
+def _name(key: str) -> str:
+    return f"`{key.partition(':')[0]}`"
 
 
 def _fields(intent: IntentRow) -> Any:

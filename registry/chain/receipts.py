@@ -88,11 +88,9 @@ def latest(db: Transaction, code_hash: str) -> ReceiptRow | None:
     return db.scalar(query.limit(1))
 
 
-def append(db: Transaction, receipt: ReceiptRow, domain: Domain, signer: Signer) -> None:
-    """Link a receipt to the one before it, sign it and store it."""
-    before = latest(db, receipt.code_hash)
+def sign(receipt: ReceiptRow, before: ReceiptRow | None, domain: Domain, signer: Signer) -> None:
+    """Link a receipt to the one before it, and sign it."""
     receipt.sequence = 0 if before is None else before.sequence + 1
     receipt.previous = None if before is None else before.digest
     typed = typed_data(receipt, domain)
     receipt.digest, receipt.signature = digest(typed), Web3.to_hex(signer.sign_typed_data(typed))
-    db.add(receipt)

@@ -4,13 +4,21 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from eth_typing import HexStr
+from requests import ConnectionError as Unreachable
+from requests import HTTPError
 from web3 import HTTPProvider, Web3
-from web3.exceptions import ContractLogicError, Web3Exception
+from web3.exceptions import ContractLogicError, TransactionNotFound, Web3Exception
 from web3.providers import BaseProvider
+from web3.providers.rpc.utils import ExceptionRetryConfiguration
+from web3.types import TxReceipt
 
+from assay.registry.chain.network import Network
 from assay.registry.errors import RegistryError
 
 _TIMEOUT_SECONDS = 20
+# A timeout is not tried again: the caller has other work, and the outbox forgets nothing.
+_RETRIES = ExceptionRetryConfiguration(errors=(Unreachable, HTTPError), retries=3)
 
 # Importing web3 raises the limit to 100,000. Deeply nested JSON from any server would then overflow
 # the stack, and kill the process. This is as much as py-evm asks for.
@@ -26,7 +34,24 @@ def connect(provider: BaseProvider) -> Web3:
 def connect_url(url: str) -> Web3:
     if not url.startswith(("http://", "https://")):
         raise RegistryError("bad_rpc", "The RPC address must start with http:// or https://.")
-    return connect(HTTPProvider(url, request_kwargs={"timeout": _TIMEOUT_SECONDS}))
+    patience = {"timeout": _TIMEOUT_SECONDS}
+    return connect(HTTPProvider(url, patience, exception_retry_configuration=_RETRIES))
+
+
+def check_preset(network: Network, chain_id: int) -> None:
+    if network.preset and network.preset.chain_id != chain_id:
+        raise RegistryError(
+            "wrong_chain",
+            f"The preset is for chain {network.preset.chain_id}, but the node is on chain "
+            f"{chain_id}. Correct the RPC address, or leave the preset out.",
+        )
+
+
+def receipt_of(web3: Web3, transaction: str) -> TxReceipt | None:
+    try:
+        return web3.eth.get_transaction_receipt(HexStr(transaction))
+    except TransactionNotFound:
+        return None
 
 
 def refusal_of(error: ContractLogicError) -> str:

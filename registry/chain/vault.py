@@ -1,11 +1,13 @@
 """A PolicyGuard's structs and logs, in Python's terms. Amounts are in the cash token's units."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from eth_typing import HexStr
 from web3.contract import Contract
 from web3.logs import DISCARD
+from web3.types import BlockIdentifier
 
 from assay.registry.chain import rpc
 
@@ -47,12 +49,13 @@ class Happening:
 
     name: str
     transaction: str
+    block: int
     figures: dict[str, Any]
 
 
-def state(vault: Contract) -> State:
+def state(vault: Contract, block: BlockIdentifier = "latest") -> State:
     with rpc.explaining():
-        return State(*vault.functions.state().call())
+        return State(*vault.functions.state().call(block_identifier=block))
 
 
 def policy(vault: Contract) -> Policy:
@@ -65,24 +68,31 @@ def swap_in(vault: Contract, transaction: str) -> dict[str, Any]:
     with rpc.explaining():
         receipt = vault.w3.eth.get_transaction_receipt(HexStr(transaction))
     (log,) = vault.events.Traded.process_receipt(receipt, errors=DISCARD)
-    swap = log["args"]
+    return swap_of(log["args"])
+
+
+def swap_of(traded: Mapping[str, Any]) -> dict[str, Any]:
     return {
-        "buy": swap["buy"],
-        "amount_in": swap["amountIn"],
-        "amount_out": swap["amountOut"],
-        "value": swap["value"],
-        "shortfall": swap["shortfall"],
+        "buy": traded["buy"],
+        "amount_in": traded["amountIn"],
+        "amount_out": traded["amountOut"],
+        "value": traded["value"],
+        "shortfall": traded["shortfall"],
     }
 
 
-def happenings(vault: Contract, after_block: int) -> tuple[list[Happening], int]:
-    """The trades and withdrawals since a block, and the last block searched."""
+def happenings(vault: Contract, after_block: int, head: int) -> list[Happening]:
+    """Every log after one block and up to another, in order."""
+    events = {event.topic: event for event in vault.all_events()}
+    found = []
     with rpc.explaining():
-        head = vault.w3.eth.block_number
-        found = [
-            Happening(log["event"], log["transactionHash"].to_0x_hex(), dict(log["args"]))
-            for first in range(after_block + 1, head + 1, _LOG_BLOCKS)
-            for event in (vault.events.Traded, vault.events.Withdrawn)
-            for log in event.get_logs(None, first, min(first + _LOG_BLOCKS - 1, head))
-        ]
-    return found, head
+        for first in range(after_block + 1, head + 1, _LOG_BLOCKS):
+            last = min(first + _LOG_BLOCKS - 1, head)
+            span: Any = {"address": vault.address, "fromBlock": first, "toBlock": last}
+            for log in vault.w3.eth.get_logs(span):
+                read = events[log["topics"][0].to_0x_hex()].process_log(log)
+                transaction = log["transactionHash"].to_0x_hex()
+                found.append(
+                    Happening(read["event"], transaction, log["blockNumber"], dict(read["args"]))
+                )
+    return found

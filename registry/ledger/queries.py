@@ -7,7 +7,14 @@ from sqlalchemy import func, select
 
 from assay.registry.errors import RegistryError
 from assay.registry.ledger.database import Transaction
-from assay.registry.ledger.tables import OpeningRow, ScoreRow, SplitRow, StrategyRow, TrialRow
+from assay.registry.ledger.tables import (
+    OpeningRow,
+    ScoreRow,
+    SplitRow,
+    StrategyRow,
+    TrialRow,
+    VaultRow,
+)
 
 
 def hash_prefix(typed: str) -> str:
@@ -72,3 +79,7 @@ def trial_count(db: Transaction, market: str) -> int:
 def strategies_among(db: Transaction, hashes: Collection[str]) -> dict[str, StrategyRow]:
     rows = db.scalars(select(StrategyRow).where(StrategyRow.code_hash.in_(hashes)))
     return {row.code_hash: row for row in rows}
+
+
+def vault_labels(db: Transaction, code_hash: str) -> list[str]:
+    return db.scalar(select(VaultRow.labels).filter_by(code_hash=code_hash)) or []

@@ -2,8 +2,9 @@
 
 from typing import Annotated, Any, ClassVar
 
-from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, Integer, MetaData, Text
+from sqlalchemy import JSON, BigInteger, Dialect, Double, ForeignKey, Index, Integer, MetaData, Text
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+from sqlalchemy.types import TypeDecorator
 
 # The label of the StrategyRegistry among the deployed contracts.
 REGISTRY = "registry"
@@ -14,6 +15,19 @@ MarketName = Annotated[str, mapped_column(ForeignKey("markets.name"))]
 CodeHash = Annotated[str, mapped_column(ForeignKey("strategies.code_hash"))]
 SplitId = Annotated[int, mapped_column(Integer, ForeignKey("splits.id"))]
 GenerationId = Annotated[int, mapped_column(Integer, ForeignKey("generations.id"))]
+
+
+class Amount(TypeDecorator[int]):
+    """An integer of any size: 10 tokens of 18 decimals would overflow a database's own."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: int | None, dialect: Dialect) -> str:
+        return str(value)
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> int | None:
+        return None if value is None else int(value)
 
 
 class Row(DeclarativeBase):
@@ -252,7 +266,11 @@ class VaultRow(Row):
 
     code_hash: Mapped[CodeHash] = mapped_column(primary_key=True)
     address: Mapped[str]
-    allocation: Mapped[int]
+    trader: Mapped[str]
+    # The addresses of its tokens, venue and oracle, and its price's id. They never change.
+    pair: Mapped[Json]
+    labels: Mapped[list[str]]
+    allocation: Mapped[int] = mapped_column(Amount)
     term: Mapped[int]
     policy: Mapped[Json | None]
     first_bar_time: Mapped[int]
@@ -301,8 +319,13 @@ class IntentRow(Row):
     # For a vault's trade: whose it is, and what its receipt will say.
     code_hash: Mapped[CodeHash | None] = mapped_column(index=True)
     purpose: Mapped[Json | None]
+    # Once signed: its gas, fees and value, the order as last signed, and when it first was.
+    offer: Mapped[Json | None]
     nonce: Mapped[int | None]
     raw: Mapped[bytes | None]
+    signed_at: Mapped[float | None]
+    # Each transaction that it has been signed as, and the one that was mined.
+    candidates: Mapped[list[str]]
     transaction: Mapped[str | None]
     block: Mapped[int | None]
     created: Mapped[str | None]

@@ -14,14 +14,14 @@ from assay.factory import Refusal, market_data, pipeline, records
 from assay.factory.home import Home
 from assay.factory.markets import store
 from assay.factory.trading import replay
-from assay.registry.chain import dev_market, listing, receipts, vault
-from assay.registry.chain.outbox import Outbox
+from assay.registry.chain import listing, receipts, vault
 from assay.registry.chain.signers import Role
-from assay.registry.ledger.tables import IntentRow, ReceiptRow, SeatRow
+from assay.registry.ledger.tables import ReceiptRow, SeatRow
 from assay.sandbox import Costs, Decisions
 from assay.sandbox.runner import Runner
+from chains import trades_of
 from homes import FOLLOWER, MOMENTUM, QUICK_GATE, rows, run, seat
-from support import DAY, HOUR, MONDAY, assay_json, noise, source
+from support import DAY, MONDAY, assay_json, noise, source
 
 
 def bars_in(home):
@@ -87,7 +87,7 @@ def test_a_vault_follows_each_decision_and_signs_one_chain_of_receipts(going_liv
             encode_typed_data(full_message=receipts.typed_data(receipt, domain)),
             signature=receipt.signature,
         )
-        assert signer == home.chain.signers[Role.TRADER].address
+        assert signer == home.chain.address(Role.TRADER)
         assert receipt.previous == (before and before.digest)
         assert (receipt.target, receipt.bars_digest) == (
             decisions.target_at(bar),
@@ -98,7 +98,7 @@ def test_a_vault_follows_each_decision_and_signs_one_chain_of_receipts(going_liv
         -len(changes) :
     ] == changes
 
-    trades, _ = vault.happenings(vault_of(home, code_hash), 0)
+    trades = trades_of(home, code_hash)
     assert [trade.transaction for trade in trades] == [
         one.transaction for one in signed if one.transaction
     ]
@@ -150,54 +150,6 @@ def test_the_operator_demotes_for_good_and_the_vault_sells_out(going_live):
     assert vault.state(vault_of(home, code_hash)).asset_balance == 0
     run(home, day + 2)
     assert records.strategy(home, code_hash) == record
-
-
-def test_a_trade_that_matches_no_intent_demotes(going_live):
-    home, code_hash, day = going_live()
-    day = holding(home, code_hash, day)
-    with home.ledger.write() as db:
-        home.move_clock(db, home.now(db) + HOUR)
-    dev_market.open_market(home.chain, "M", 700).publish(100.0, home.now())
-    web3, thief = home.chain.web3, home.chain.signers[Role.TRADER]
-    order = vault_of(home, code_hash).functions.trade(False, 10**17, home.now() - HOUR)
-    nonce = web3.eth.get_transaction_count(thief.address)
-    raw = thief.sign_transaction(order.build_transaction({"from": thief.address, "nonce": nonce}))
-    stolen = web3.eth.send_raw_transaction(raw).to_0x_hex()
-    run(home, day + 1)
-    assert f"RULE: policy. The vault traded in {stolen}" in on_chain(home, code_hash).reason
-
-
-class Crash(BaseException):
-    pass
-
-
-@pytest.mark.parametrize("status", ["stored", "signed", "sent", "mined"])
-def test_a_crash_at_any_step_of_a_swap_leaves_one_swap_and_one_receipt(
-    going_live, monkeypatch, status
-):
-    home, code_hash, day = going_live()
-    save = Outbox._save
-
-    def save_then_crash(outbox, intent, new_status):
-        is_swap = intent.key.startswith("trade:")
-        if not (is_swap and (status, new_status) == ("sent", "mined")):
-            save(outbox, intent, new_status)
-        if is_swap and new_status == status.replace("sent", "mined"):
-            raise Crash
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Outbox, "_save", save_then_crash)
-        with pytest.raises(Crash):
-            run(home, day + 3)
-    key = rows(home, IntentRow)[-1].key
-    run(home, day + 3)
-    (swap,) = [one for one in rows(home, IntentRow) if (one.key, one.status) == (key, "mined")]
-    (receipt,) = [one for one in rows(home, ReceiptRow) if one.bar_time == swap.purpose["bar_time"]]
-    trades, _ = vault.happenings(vault_of(home, code_hash), 0)
-    assert receipt.transaction == swap.transaction
-    assert [t.transaction for t in trades] == [
-        r.transaction for r in rows(home, ReceiptRow) if r.transaction
-    ]
 
 
 def test_a_fault_that_recurs_demotes_and_spares_the_other_seats(new_home):

@@ -16,7 +16,7 @@ from support import assay, assay_json, source
 
 def test_each_role_has_a_random_key_that_only_its_owner_can_read(new_home):
     homes = [new_home(name, days=1) for name in "ab"]
-    assert len({signer.address for home in homes for signer in home.chain.signers.values()}) == 10
+    assert len({home.chain.address(role) for home in homes for role in Role}) == 10
     files = list((homes[0].folder / "keys").iterdir())
     assert {path.stem for path in files} == set(Role)
     assert {stat.S_IMODE(path.stat().st_mode) for path in files} == {0o600}

@@ -1,0 +1,65 @@
+"""As much as Assay calls of an ERC-20 token, a Uniswap V2 router and Pyth.
+
+`mint`, `repeg` and `setPrice` exist only in our dev contracts.
+"""
+
+from typing import Any
+
+from web3 import Web3
+from web3.contract import Contract
+from web3.exceptions import BadFunctionCallOutput, ContractLogicError
+from web3.types import BlockIdentifier
+
+from assay.registry.chain import rpc
+from assay.registry.errors import RegistryError
+
+Abi = list[dict[str, Any]]
+
+
+def _abi(**functions: tuple[str, str]) -> Abi:
+    """From the types of each function's arguments and results."""
+
+    def typed(types: str) -> Abi:
+        return [{"name": "", "type": one} for one in types.split()]
+
+    return [
+        {"type": "function", "name": name, "inputs": typed(takes), "outputs": typed(gives)}
+        for name, (takes, gives) in functions.items()
+    ]
+
+
+TOKEN = _abi(
+    decimals=("", "uint8"),
+    balanceOf=("address", "uint256"),
+    allowance=("address address", "uint256"),
+    approve=("address uint256", ""),
+    mint=("address uint256", ""),
+)
+VENUE = _abi(getAmountsOut=("uint256 address[]", "uint256[]"), repeg=("uint256 uint256", ""))
+ORACLE = _abi(
+    getPriceUnsafe=("bytes32", "int64 uint64 int32 uint256"),
+    getUpdateFee=("bytes[]", "uint256"),
+    updatePriceFeeds=("bytes[]", ""),
+    setPrice=("bytes32 int64 uint64 int32 uint256", ""),
+)
+
+
+def at(web3: Web3, address: str, abi: Abi) -> Contract:
+    return web3.eth.contract(Web3.to_checksum_address(address), abi=abi)
+
+
+def decimals(token: Contract) -> int:
+    with rpc.explaining():
+        try:
+            return int(token.functions.decimals().call())
+        except (BadFunctionCallOutput, ContractLogicError):
+            raise RegistryError(
+                "not_a_token",
+                f"{token.address} is no token on this chain: it gives no decimals. Check the "
+                "addresses under [chain] in assay.toml.",
+            ) from None
+
+
+def balance(token: Contract, holder: str, block: BlockIdentifier = "latest") -> int:
+    with rpc.explaining():
+        return int(token.functions.balanceOf(holder).call(block_identifier=block))

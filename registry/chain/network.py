@@ -1,0 +1,62 @@
+"""Which chain a home uses, and what is known of the chains that have a preset."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from assay.registry.chain.signers import Signer
+
+GWEI = 10**9
+
+
+@dataclass(frozen=True)
+class Preset:
+    """Decimals are not here: they are always read from the token."""
+
+    chain_id: int
+    rpc_url: str
+    least_gas_price_wei: int
+    gas_coin: str
+    cash: str
+    tokens: Mapping[str, str] = field(default_factory=dict)
+
+
+PRESETS = {
+    "arc-testnet": Preset(
+        chain_id=5_042_002,
+        rpc_url="https://rpc.testnet.arc.network",
+        least_gas_price_wei=20 * GWEI,
+        gas_coin="USDC",
+        cash="USDC",
+        tokens={
+            "USDC": "0x3600000000000000000000000000000000000000",
+            "EURC": "0x89B50855Aa3bE2F677cD6303Cec089B5F319D72a",
+            "USYC": "0xe9185F0c5F296Ed1797AaE4238D26CCaBEadb86C",
+        },
+    )
+}
+
+
+@dataclass(frozen=True)
+class Network:
+    """Without `rpc_url` it is the dev chain. `owner` and `trader` stand in for their key files."""
+
+    rpc_url: str = field(default="", repr=False)
+    preset: Preset | None = None
+    most_gas_price_wei: int = 1_000 * GWEI
+    confirmation_seconds: float = 60.0
+    owner: str = ""
+    trader: "Callable[[], Signer] | None" = None
+
+    @property
+    def is_dev(self) -> bool:
+        return not self.rpc_url
+
+    @property
+    def least_gas_price_wei(self) -> int:
+        return self.preset.least_gas_price_wei if self.preset else 0
+
+    @property
+    def gas_coin(self) -> str:
+        return self.preset.gas_coin if self.preset else "coins"

@@ -1,0 +1,130 @@
+"""A market on chain: its two tokens, its venue and its oracle, real or from our dev contracts."""
+
+import math
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cached_property
+
+from web3 import Web3
+from web3.contract import Contract
+
+from assay.registry.chain import interfaces, rpc
+from assay.registry.chain.client import Chain
+from assay.registry.chain.signers import Role
+from assay.registry.chain.vault import PPM
+
+_DEPTH_CASH = 10**12
+_STOCK_UNITS = 2**200
+_PRICE_DIGITS = 13
+
+
+@dataclass(frozen=True)
+class Addresses:
+    """What is left empty is filled by a dev contract."""
+
+    asset: str = ""
+    cash: str = ""
+    venue: str = ""
+    oracle: str = ""
+    price_id: str = ""
+
+
+class Pair:
+    def __init__(self, chain: Chain, name: str, addresses: Addresses) -> None:
+        self.chain, self.name, self.addresses = chain, name, addresses
+        self.asset = interfaces.at(chain.web3, addresses.asset, interfaces.TOKEN)
+        self.cash = interfaces.at(chain.web3, addresses.cash, interfaces.TOKEN)
+        self.venue = interfaces.at(chain.web3, addresses.venue, interfaces.VENUE)
+        self.oracle = interfaces.at(chain.web3, addresses.oracle, interfaces.ORACLE)
+        # SYNTHETIC LIQUIDITY: a pool that the operator pegs.
+        self.is_synthetic = chain.is_ours(self.venue.address)
+        self.has_own_oracle = chain.is_ours(self.oracle.address)
+        self.has_test_cash = chain.is_ours(self.cash.address)
+
+    @cached_property
+    def asset_decimals(self) -> int:
+        return interfaces.decimals(self.asset)
+
+    @cached_property
+    def cash_decimals(self) -> int:
+        return interfaces.decimals(self.cash)
+
+    @property
+    def cash_unit(self) -> int:
+        """One whole token, in its smallest units."""
+        return int(10**self.cash_decimals)
+
+    def cash_per_unit(self, price: float) -> float:
+        """What the asset's smallest unit is worth, in the cash token's."""
+        return price * self.cash_unit / int(10**self.asset_decimals)
+
+    def set_price(self, price: float, time: int) -> None:
+        """Of our own oracle."""
+        digits, exponent = _decimal(price)
+        quote = (self.addresses.price_id, digits, 0, exponent, time)
+        self.chain.send(f"price:{self.name}:{time}", Role.ORACLE, self.oracle, "setPrice", *quote)
+
+    def push_price(self, update: list[bytes], time: int) -> None:
+        """Hand Pyth a signed update, with its fee."""
+        with rpc.explaining():
+            fee = self.oracle.functions.getUpdateFee(update).call()
+        call = self.chain.call(Role.TRADER, self.oracle, "updatePriceFeeds", update)
+        key = f"updatePriceFeeds:{self.oracle.address}:{self.addresses.price_id}:{time}"
+        self.chain.outbox.send(key, replace(call, value=fee))
+
+    def oracle_price(self) -> float:
+        with rpc.explaining():
+            digits, _, exponent, _ = self.oracle.functions.getPriceUnsafe(
+                self.addresses.price_id
+            ).call()
+        return float(digits * Fraction(10) ** exponent)
+
+    def peg(self, price: float, time: int) -> None:
+        """Of our own pool."""
+        digits, exponent = _decimal(price)
+        depth = round(_DEPTH_CASH * 10**self.asset_decimals / (digits * Fraction(10) ** exponent))
+        key = f"repeg:{self.venue.address}:{time}:{digits}"
+        self.chain.send(key, Role.ORACLE, self.venue, "repeg", depth, _DEPTH_CASH * self.cash_unit)
+
+    def quoted_cost_ppm(self, cash_amount: int, price: float) -> int:
+        """What the venue takes of a purchase this large, against that price."""
+        with rpc.explaining():
+            path = [self.cash.address, self.asset.address]
+            _, units = self.venue.functions.getAmountsOut(cash_amount, path).call()
+        return max(0, math.ceil((1 - units * self.cash_per_unit(price) / cash_amount) * PPM))
+
+
+def completed(chain: Chain, name: str, given: Addresses, fee_ppm: int) -> Addresses:
+    """Deploy whatever the market lacks. The oracle's key operates the dev contracts."""
+    cash = given.cash or dev_cash(chain).address
+    asset = given.asset or _test_token(chain, f"asset:{name}", f"Test {name}"[:32], 18).address
+    asset, cash = map(Web3.to_checksum_address, (asset, cash))
+    oracle, operator = given.oracle or dev_oracle(chain).address, chain.address(Role.ORACLE)
+    if not (venue := given.venue):
+        label = f"venue:{name}:{asset}:{cash}"
+        venue = chain.deploy(label, "SpotVenue", asset, cash, fee_ppm, operator).address
+        for token in filter(chain.is_ours, (asset, cash)):
+            contract = interfaces.at(chain.web3, token, interfaces.TOKEN)
+            chain.send(f"mint:{token}:{venue}", Role.ORACLE, contract, "mint", venue, _STOCK_UNITS)
+    price_id = given.price_id or Web3.keccak(text=name).to_0x_hex()
+    venue, oracle = map(Web3.to_checksum_address, (venue, oracle))
+    return Addresses(asset, cash, venue, oracle, price_id)
+
+
+def dev_cash(chain: Chain) -> Contract:
+    return _test_token(chain, "cash", "USDC", 6, "USDC")
+
+
+def dev_oracle(chain: Chain) -> Contract:
+    return chain.deploy("oracle", "PriceOracle", chain.address(Role.ORACLE))
+
+
+def _test_token(
+    chain: Chain, label: str, name: str, decimals: int, symbol: str = "TEST"
+) -> Contract:
+    return chain.deploy(label, "TestToken", name, symbol, decimals, chain.address(Role.ORACLE))
+
+
+def _decimal(price: float) -> tuple[int, int]:
+    exponent = math.floor(math.log10(price)) + 1 - _PRICE_DIGITS
+    return round(Fraction(price) / Fraction(10) ** exponent), exponent

@@ -1,0 +1,140 @@
+"""Live homes whose clock the test moves, on the dev chain or on anvil, with a vault in reach."""
+
+from contextlib import ExitStack, contextmanager
+
+import pytest
+
+from assay import sandbox
+from assay.factory import market_data, records
+from assay.factory.home import Home
+from assay.factory.markets import store
+from assay.factory.trading import books, trace
+from assay.registry.chain import interfaces, vault
+from assay.registry.ledger.tables import ReceiptRow, VaultRow
+from assay.sandbox.bars import iso
+from foundry import anvil
+from homes import MOMENTUM, QUICK_GATE, rows, seat
+from support import DAY, HOUR, MONDAY, assay_json
+
+KINDS = ("dev", "anvil")
+# The seat passes the forward gate within this many days.
+READY_DAY = 20
+
+
+class Live:
+    """`home` is open in this process. `node` is anvil, or None on the dev chain."""
+
+    def __init__(self, folder, node):
+        self.folder, self.node, self.now = folder, node, MONDAY + 60
+        self.url = node and node.url
+        self.home = self.code_hash = None
+
+    def assay(self, *arguments, exit_code=0):
+        return assay_json(*arguments, "--home", self.folder, exit_code=exit_code)
+
+    def refusal(self, *arguments):
+        return self.assay(*arguments, exit_code=1)["problems"][0]
+
+    def wait(self, hours=0, days=0):
+        self.now += round(hours * HOUR + days * DAY)
+        if self.node:
+            self.node.ask("evm_setTime", self.now)
+            self.node.ask("evm_mine")
+
+    def run(self, hours=0, days=0):
+        """Let that long pass, and then run one round."""
+        self.wait(hours, days)
+        return self.assay("run", "--once")
+
+    def fund(self, *flags):
+        """The dev chain has done so by itself."""
+        if self.node:
+            self.assay("approve", self.code_hash, "--yes", *flags)
+        assert self.record["stage"] == "live"
+        return self
+
+    def to_a_trade(self):
+        """Move the clock to the close of the next bar that calls for a swap, and do not run."""
+        with self.home.ledger.read() as db:
+            bars = store.load(db, "M", closed_by=self.now + 10 * DAY).bars
+        targets = sandbox.run(self.record["source"], bars).decisions.series()
+        is_in, bar = self.state.asset_balance > 10**6, len(bars.closed_by(self.now))
+        while bool(targets[bar]) == is_in:
+            bar += 1
+        self.wait(hours=(bars.time[bar] + HOUR + 60 - self.now) / HOUR)
+        return iso(bars.time[bar])
+
+    def trade(self, times=1):
+        for _ in range(times):
+            self.to_a_trade()
+            self.run()
+
+    def hold(self):
+        while not self.state.asset_balance:
+            self.trade()
+
+    @property
+    def record(self):
+        return records.strategy(self.home, self.code_hash)
+
+    @property
+    def vault(self):
+        return self.home.chain.contract(f"vault:{self.code_hash}")
+
+    @property
+    def state(self):
+        return vault.state(self.vault)
+
+    @property
+    def swaps(self):
+        return [one.transaction for one in trades_of(self.home, self.code_hash)]
+
+
+@contextmanager
+def live(folder, kind, settings="", *, flags=(), before=lambda _: None):
+    """A live home whose one seat has just passed the forward gate, on the SIMULATED market M.
+
+    `settings` follow the gate's. `flags` are anvil's. `before` gets it ahead of `chain deploy`.
+    """
+    with ExitStack() as stack:
+        node = None
+        if kind == "anvil":
+            node = stack.enter_context(anvil("--timestamp", MONDAY + 60, *flags))
+        it = Live(folder, node)
+        patch = stack.enter_context(pytest.MonkeyPatch.context())
+        patch.setattr("assay.factory.home.wall_clock", lambda: it.now)
+        folder.mkdir(exist_ok=True)
+        (folder / "assay.toml").write_text(QUICK_GATE + settings)
+        before(it)
+        if node:
+            it.assay("chain", "deploy", "--rpc", it.url)
+        it.home = stack.enter_context(Home(folder))
+        recipe = market_data.Simulation(days=100, forward_days=120, edge=MOMENTUM)
+        market_data.simulate(it.home, "M", recipe, {})
+        it.code_hash = seat(it.home)
+        it.run(days=READY_DAY)
+        yield it
+
+
+def trades_of(home, code_hash):
+    contract = home.chain.contract(f"vault:{code_hash}")
+    found = vault.happenings(contract, 0, home.chain.web3.eth.block_number)
+    return [one for one in found if one.name == "Traded"]
+
+
+def check_books(home):
+    """Each swap has one receipt, the receipts form a chain, and the ledger is right to the unit."""
+    assert trace.holes(home) == []
+    for row in rows(home, VaultRow):
+        signed = [one for one in rows(home, ReceiptRow) if one.code_hash == row.code_hash]
+        signed.sort(key=lambda one: one.sequence)
+        fills = [one for one in signed if one.transaction]
+        assert [one.transaction for one in fills] == [
+            one.transaction for one in trades_of(home, row.code_hash)
+        ]
+        assert [one.previous for one in signed] == [None, *(one.digest for one in signed)][:-1]
+        with home.ledger.read() as db:
+            ours = books.balances(db, row)
+        for side, amount in ours.items():
+            token = interfaces.at(home.chain.web3, row.pair[side], interfaces.TOKEN)
+            assert interfaces.balance(token, row.address) == amount
