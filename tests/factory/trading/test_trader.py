@@ -232,7 +232,7 @@ def test_a_second_trader_is_refused_with_the_pid_and_the_operator_is_not(new_hom
     code_hash, refusals = seat(home, source("return 0")), []
 
     def meanwhile(*_):
-        if not refusals:
+        if not refusals and home.now() > MONDAY:
             with pytest.raises(Refusal, match=f"pid {os.getpid()}") as caught:
                 run(home)
             refusals.append(caught.value.code)
