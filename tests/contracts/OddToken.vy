@@ -49,6 +49,7 @@ def transfer(to: address, amount: uint256) -> Bytes[32]:
 @external
 @raw_return
 def transferFrom(payer: address, to: address, amount: uint256) -> Bytes[32]:
+    assert amount <= self.allowance[payer][msg.sender], "insufficient_allowance"
     self.allowance[payer][msg.sender] -= amount
     self.balanceOf[payer] -= amount
     self.balanceOf[to] += amount - min(amount, self.fee)
