@@ -2,10 +2,12 @@
 
 from assay.factory.audit.case import Case
 from assay.factory.home import REPLAY, SIMULATED, SYNTHETIC_LIQUIDITY
+from assay.sandbox.bars import iso
 
 
 def cannot_prove(case: Case, *, on_chain: bool) -> list[str]:
     export, labels = case.export, {*case.export.labels, *case.evidence.labels}
+    last_bar = iso(case.bars.time[min(case.stop, len(case.bars)) - 1])
     said = {
         "That any of this is on a chain. The file names its own signers, so anyone could have "
         "made all of it, with any dates and trades. Check it with --rpc URL.": not on_chain,
@@ -28,6 +30,6 @@ def cannot_prove(case: Case, *, on_chain: bool) -> list[str]:
         "That the post-mortem's words are true. Only the paper record's rules are recomputed.": (
             export.demotion is not None
         ),
-        "That nothing has happened since the record's last bar, or that an edge will last.": True,
+        f"That an edge will last, or what has happened since the bar of {last_bar}.": True,
     }
     return [sentence for sentence, applies in said.items() if applies]

@@ -9,9 +9,8 @@ from typing import Any
 
 from sqlalchemy import select
 
-from assay.factory import records
 from assay.factory.audit import forward_checks, layout, limits, reading, seal
-from assay.factory.home import SYNTHETIC_LIQUIDITY, Home
+from assay.factory.home import Home
 from assay.factory.markets import store
 from assay.factory.refusal import Refusal
 from assay.factory.trading import paper
@@ -42,10 +41,6 @@ def export(home: Home, typed_hash: str) -> layout.Export:
         "registrar": chain.address(Role.REGISTRAR),
         "time": iso(registered_at),
     }
-    if fields["vault"] is not None:
-        fields["vault"]["trader"] = chain.address(Role.TRADER)
-        if SYNTHETIC_LIQUIDITY in records.strategy(home, fields["code_hash"])["labels"]:
-            fields["labels"].append(SYNTHETIC_LIQUIDITY)
     return seal.sealed(reading.validate(fields), chain.signer(Role.REGISTRAR))
 
 
@@ -92,7 +87,7 @@ def _snapshot(home: Home, db: Transaction, row: t.StrategyRow) -> tuple[dict[str
     vault, decisions = db.get(t.VaultRow, row.code_hash), Decisions.from_bytes(seat.decisions)
     query = select(t.ReceiptRow).filter_by(code_hash=row.code_hash).order_by(t.ReceiptRow.sequence)
     signed = list(db.scalars(query))
-    if vault is not None and row.stage != Stage.DEMOTED:
+    if vault is not None and row.stage == Stage.LIVE:
         decisions = _answered(decisions, market.bars, vault, signed)
     receipted = market.bars.index_at(signed[-1].bar_time, "right") if signed else 0
     bars = market.bars[: max(evidence.bar_count, decisions.stop, receipted)]
@@ -103,7 +98,7 @@ def _snapshot(home: Home, db: Transaction, row: t.StrategyRow) -> tuple[dict[str
     fields = {
         "format": layout.FORMAT,
         "version": layout.VERSION,
-        "labels": list(evidence.labels),
+        "labels": evidence.labels + (vault.labels if vault else []),
         "exported_at": iso(now),
         "code_hash": row.code_hash,
         "stage": row.stage,
@@ -147,7 +142,8 @@ def _demotion(db: Transaction, seat: t.SeatRow) -> dict[str, str] | None:
 def _vault(vault: t.VaultRow, signed: list[t.ReceiptRow]) -> dict[str, Any]:
     return {
         "address": vault.address,
-        "first_bar": iso(vault.first_bar_time),
+        "trader": vault.trader,
+        "first_bar": iso(vault.first_bar_time) if vault.term else None,
         "last_digest": signed[-1].digest if signed else None,
         "receipts": [*map(_receipt, signed)],
     }

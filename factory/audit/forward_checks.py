@@ -72,9 +72,10 @@ def _passing(case: Case) -> str:
     stated = reading.parse(text, "its forward evidence")
     agree("forward_evidence", stated, found | asdict(paper.standing(record, ready_at + 1)))
     require(export.stage != Stage.PAPER, "It passed the forward gate, yet its stage is paper.")
-    require(vault or export.stage != Stage.LIVE, "It is live, yet the file has no vault.")
+    funded = vault.first_bar if vault else None
+    require(funded or export.stage != Stage.LIVE, "It is live, yet no vault was funded.")
     require(
-        vault is None or vault.first_bar >= seen.time[-1],
+        funded is None or funded >= seen.time[-1],
         "Its vault was funded before it passed the forward gate.",
     )
     return f"It passed the gate at the bar of {found['bar']}."

@@ -2,7 +2,7 @@
 
 import json
 import re
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Annotated, Any, Literal
 
@@ -24,13 +24,20 @@ from assay.sandbox.limits import SOURCE_BYTES
 
 FORMAT, VERSION = "assay-export", 1
 
-_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", re.ASCII)
+_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.0+)?(Z|[+-]\d\d:?\d\d)", re.ASCII)
+_EARLIEST = datetime(limits.FIRST_YEAR, 1, 1, tzinfo=UTC)
+_TOO_LATE = datetime(limits.LAST_YEAR + 1, 1, 1, tzinfo=UTC)
+
+
+def whole(value: Any) -> Any:
+    """JSON does not tell 1.0 from 1."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _seconds(text: object) -> int:
     if not isinstance(text, str) or not _TIME.fullmatch(text):
         raise ValueError("a time is written as 2024-03-01T00:00:00Z")
-    if not limits.FIRST_YEAR <= (moment := datetime.fromisoformat(text)).year <= limits.LAST_YEAR:
+    if not _EARLIEST <= (moment := datetime.fromisoformat(text)) < _TOO_LATE:
         raise ValueError(f"a time must lie in {limits.FIRST_YEAR} to {limits.LAST_YEAR}")
     return int(moment.timestamp())
 
@@ -53,7 +60,7 @@ Signature = Annotated[str, _hex(65)]
 Address = Annotated[str, _hex(20, "0-9a-fA-F")]
 # Text, since many readers of JSON would round so large a number.
 Amount = Annotated[str, Field(pattern="^(0|[1-9][0-9]{0,77})$")]
-Count = Annotated[int, Field(ge=0, lt=2**53)]
+Count = Annotated[int, Field(ge=0, lt=2**53), BeforeValidator(whole)]
 Name = Annotated[str, Field(max_length=64)]
 Text = Annotated[str, Field(max_length=4_096)]
 Target = Annotated[float, Field(ge=0, le=1)]
@@ -122,11 +129,11 @@ class Receipt(Part):
 
 
 class Vault(Part):
-    """It was funded at the close of `first_bar`. `last_digest` is that of the last receipt."""
+    """Its first term opened after `first_bar`. `last_digest` is that of the last receipt."""
 
     address: Address
     trader: Address
-    first_bar: ChainTime
+    first_bar: ChainTime | None
     last_digest: Hash | None
     receipts: Annotated[list[Receipt], _ROWS]
 
@@ -135,14 +142,14 @@ class Export(Part):
     """`thresholds` and `trials` repeat the evidence, which is the exact text that was hashed."""
 
     format: Literal["assay-export"]
-    version: Literal[1]
+    version: Annotated[Literal[1], BeforeValidator(whole)]
     labels: Annotated[list[Name], _ROWS, Field(max_length=16)]
     exported_at: ChainTime
     code_hash: Hash
     stage: Annotated[str, Field(pattern="^(paper|ready|live|demoted)$")]
     source: Annotated[str, Field(max_length=2 * SOURCE_BYTES)]
     trials: Count
-    thresholds: dict[Name, int | float | Annotated[list[float], _ROWS, Field(max_length=1_000)]]
+    thresholds: dict[Name, float | int | Annotated[list[float], _ROWS, Field(max_length=1_000)]]
     evidence: Annotated[str, Field(max_length=limits.EVIDENCE_CHARS)]
     evidence_hash: Hash
     registration: Registration
@@ -150,7 +157,7 @@ class Export(Part):
     seal: Signature
     paper: Paper
     vault: Vault | None
-    bar_seconds: Annotated[int, Field(ge=1, le=10**9)]
+    bar_seconds: Annotated[int, Field(ge=1, le=10**9), BeforeValidator(whole)]
     bars_digest: Hash
     bars: Annotated[list[Bar], _ROWS, Field(min_length=1)]
 

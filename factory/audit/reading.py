@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from assay.factory.audit import limits
 from assay.factory.audit.case import Case
-from assay.factory.audit.layout import FORMAT, VERSION, Export
+from assay.factory.audit.layout import FORMAT, VERSION, Export, whole
 from assay.factory.refusal import Refusal
 from assay.factory.trading.evidence import Evidence
 from assay.sandbox.bars import WEEK
@@ -68,7 +68,7 @@ def validate(fields: Any) -> Export:
             f'This is not an export: it lacks "format": "{FORMAT}". Make one with: '
             "assay export HASH --out FILE",
         )
-    if type(version := fields.get("version")) is not int:
+    if type(version := whole(fields.get("version"))) is not int:
         raise _damaged("its version is not a whole number")
     if version > VERSION:
         raise Refusal(

@@ -42,6 +42,9 @@ def chain_of_receipts(case: Case) -> str:
     """Links can be made afresh by whoever has the key. The source's decisions cannot."""
     if (vault := case.export.vault) is None:
         return NO_VAULT
+    if vault.first_bar is None or case.export.stage == Stage.READY:
+        require(not vault.receipts, "There are receipts, yet its vault has not begun to trade.")
+        return "Its vault has not begun to trade."
     previous, earliest = None, vault.first_bar
     for index, receipt in enumerate(vault.receipts):
         name = _name(index, receipt)
@@ -74,10 +77,9 @@ def targets(case: Case) -> str:
         name, kind, swap = _name(index, receipt), receipt.kind, receipt.swap
         bar = case.bars.index_at(receipt.bar)
         require(bar < len(case.bars) and case.bars.time[bar] == receipt.bar, f"{name} has no bar.")
-        is_refused_sale = kind == Kind.REFUSED and receipt.target == 0  # Perhaps of a sell-out.
         if kind == Kind.SELL_OUT:
             require(receipt.target == 0, f"{name} is a sell-out, whose target must be 0.")
-        elif not is_refused_sale:
+        elif not _may_be_selling_out(receipt):
             require(bar < case.stop, f"{name} comes after the paper record's end.")
             require(
                 receipt.target == (decided := case.decisions.target_at(bar)),
@@ -103,10 +105,9 @@ def _changes_without_a_receipt(case: Case, first_bar: int) -> int:
     answered, last_followed = set(), -1
     for receipt in export.receipts:
         bar = bars.index_at(receipt.bar)
-        follows = receipt.kind != Kind.SELL_OUT and receipt.target == decisions.target_at(bar)
-        if follows or receipt.kind == Kind.SELL_OUT:
+        if receipt.kind == Kind.SELL_OUT or receipt.target == decisions.target_at(bar):
             answered.add(int(np.searchsorted(decisions.bars, bar, "right")) - 1)
-        last_followed = bar if follows else last_followed
+        last_followed = last_followed if _may_be_selling_out(receipt) else bar
     excused_from = case.stop
     if export.stage == Stage.DEMOTED:
         # On the wall clock a trader may have been down for any number of bars. A replay waits.
@@ -123,6 +124,11 @@ def _changes_without_a_receipt(case: Case, first_bar: int) -> int:
             f"A receipt is missing: none answers the change of target at {iso(bars.time[bar])}.",
         )
     return len(missing)
+
+
+def _may_be_selling_out(receipt: Receipt) -> bool:
+    """A sell-out that was refused has the target 0 too, whatever the source says."""
+    return receipt.kind == Kind.SELL_OUT or (receipt.kind, receipt.target) == (Kind.REFUSED, 0)
 
 
 def _name(index: int, receipt: Receipt) -> str:

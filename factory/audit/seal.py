@@ -7,7 +7,7 @@ from typing import Any
 from eth_account import Account
 from eth_account.messages import encode_typed_data
 
-from assay.factory.audit.layout import Export
+from assay.factory.audit.layout import Export, whole
 from assay.registry.chain import receipts
 from assay.registry.chain.signers import Signer
 
@@ -42,9 +42,8 @@ def is_signed(typed: dict[str, Any], signature: str, address: str) -> bool:
 
 
 def _whole_numbers(value: Any) -> Any:
-    """JSON does not tell 1.0 from 1."""
     if isinstance(value, dict):
         return {name: _whole_numbers(one) for name, one in value.items()}
     if isinstance(value, list | tuple):
         return [_whole_numbers(one) for one in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    return whole(value)

@@ -118,7 +118,9 @@ def _recomputing(check: Callable[[Case], str], case: Case) -> str:
     except Refusal as error:
         raise Mismatch(str(error)) from None
     except (ArithmeticError, LookupError, ValueError) as error:
-        raise Mismatch(f"The file's figures allow no such sum ({error!s:.100}).") from None
+        raise Mismatch(
+            f"It cannot be recomputed from the file's figures ({error!s:.100})."
+        ) from None
 
 
 def _asking(check: Callable[[Case, Witness], str], case: Case, chain: Witness) -> str:

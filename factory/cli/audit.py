@@ -82,7 +82,7 @@ def _show_report(report: dict[str, Any]) -> None:
     from assay.factory.cli import display
 
     display.verbatim(report["code_hash"])
-    title = f"{report['market']}, {report['stage']} at {report['exported_at']}"
+    title = f"{report['market']}, {report['stage']}, exported {report['exported_at']}"
     display.say(display.labelled(title, report["labels"]) + "\n")
     rows = [
         [one["name"], "ok" if one["ok"] else "FAILED", one["detail"]] for one in report["checks"]

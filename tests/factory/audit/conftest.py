@@ -20,7 +20,7 @@ from homes import MOMENTUM, QUICK_GATE, make_home, run, submit
 def life(tmp_path_factory):
     """It passes the holdout and the gate, trades, and is demoted while it holds the asset."""
     folder = tmp_path_factory.mktemp("audited")
-    with make_home(folder, settings=QUICK_GATE, edge=MOMENTUM, days=200, forward_days=60) as home:
+    with make_home(folder, settings=QUICK_GATE, edge=MOMENTUM, forward_days=60) as home:
         code_hash, files, day = submit(home)["code_hash"], {}, 0
 
         def keep(name):

@@ -107,7 +107,7 @@ def test_a_failed_holdout_is_recomputed_and_its_figures_stay_out(new_home, forge
 
 
 def test_a_holdout_that_was_not_opened_is_not_opened_by_verify(new_home, forgery, monkeypatch):
-    home = new_home(edge=MOMENTUM, days=200, forward_days=1)
+    home = new_home(edge=MOMENTUM, forward_days=1)
     tested, relative = submit(home)["code_hash"], seat(home, FOLLOWER.replace("n = 6", "n = 5"))
     run(home)
     opened, judge = [], holdout.judge

@@ -43,7 +43,7 @@ def test_a_source_that_the_language_refuses_does_not_run(file_at, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("bar", "words"), [(1000, "that the evidence pins"), (4900, "that its receipt signs")]
+    ("bar", "words"), [(1000, "that the evidence pins"), (2500, "that its receipt signs")]
 )
 def test_one_bar(file_at, bar, words):
     file = file_at("live")
@@ -139,7 +139,7 @@ def test_the_trial_count(file_at):
         ("judgement.holdout.figures.sharpe", 30.0, "verdict", "holdout.figures.sharpe"),
         ("judgement.search.fitness", 1.0, "verdict", "search.fitness"),
         ("expectation.cash_deviation", 1e-4, "verdict", "expectation.cash_deviation"),
-        ("spans.sealed_start", 1_700_000_000, "verdict", "spans.sealed_start"),
+        ("spans.sealed_start", 1_701_000_000, "verdict", "spans.sealed_start"),
         ("opening_alpha", 0.5, "verdict", "more than the thresholds give"),
         ("costs.fee_bps", 0.0, "forward_gate", "standing.equity"),
         ("labels", [], "evidence", "The file's labels"),

@@ -23,6 +23,8 @@ def refusal(data):
     [
         lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
         lambda text: text.encode("utf-16"),
+        lambda text: text.replace('01T00:00:00Z",', '01 05:30:00.000+05:30",').encode(),
+        lambda text: json.dumps(json.loads(text, parse_int=float)).encode(),
         lambda text: json.dumps(
             json.loads(text), indent="\t", sort_keys=True, ensure_ascii=False
         ).encode(),
@@ -48,7 +50,7 @@ def test_a_file_that_is_saved_another_way_is_the_same_file(life, save):
         (b'"trials": 1', b'"trials": ' + b"9" * 5000, "bad_export", "not whole JSON"),
         (b'"trials": 1', b'"\\u001b[2J": 0, "trials": 1', "bad_export", "\\x1b[2J: Extra"),
         (b'"trials": 1', b'"trials": ' + b"[" * 10**6, "export_too_large", "8 levels"),
-        (b'["2023-07-01T00', b'["2023-07-32T00', "bad_export", "bars.384.0: day is out of range"),
+        (b'["2023-10-01T00', b'["2023-10-32T00', "bad_export", "bars.192.0: day is out of range"),
         (b'\\"resamples\\":999', b'\\"resamples\\":9999999', "export_too_large", "resamples"),
         (b'\\"folds\\":6', b'\\"folds\\":0', "bad_export", "evidence.thresholds.folds"),
     ],
@@ -158,4 +160,4 @@ def test_a_changed_byte_is_refused_or_breaks_the_seal(life, data):
     except (Refusal, verifying.Mismatch):
         assert changed != whole
     else:
-        assert json.loads(changed) == json.loads(whole)
+        assert case.export.to_bytes() == whole
