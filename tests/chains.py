@@ -10,6 +10,7 @@ from assay.factory.home import Home
 from assay.factory.markets import store
 from assay.factory.trading import books, trace
 from assay.registry.chain import interfaces, vault
+from assay.registry.chain.signers import Role
 from assay.registry.ledger.tables import ReceiptRow, VaultRow
 from assay.sandbox.bars import iso
 from foundry import anvil
@@ -73,6 +74,16 @@ class Live:
         while not self.state.asset_balance:
             self.trade()
 
+    def set_price(self, time):
+        """The oracle's last price, dated anew."""
+        oracle, price_id = self.home.chain.contract("oracle"), self.vault.functions.priceId().call()
+        *quote, _ = oracle.functions.getPriceUnsafe(price_id).call()
+        self.send_outside(Role.ORACLE, call_of(oracle, "setPrice", price_id, *quote, time))
+
+    def send_outside(self, role, call, value=0):
+        """With one of the home's keys, and behind its back. `call` has `to` and perhaps `data`."""
+        return send(self.home.chain.web3, self.home.chain.signer(role), call, value)
+
     @property
     def record(self):
         return records.strategy(self.home, self.code_hash)
@@ -114,6 +125,22 @@ def live(folder, kind, settings="", *, flags=(), before=lambda _: None):
         it.code_hash = seat(it.home)
         it.run(days=READY_DAY)
         yield it
+
+
+def send(web3, signer, call, value=0):
+    fields = {"from": signer.address, "to": call.get("to"), "data": call.get("data", b"")}
+    fields = {name: one for name, one in fields.items() if one is not None}
+    fields["gas"] = web3.eth.estimate_gas(fields)
+    fields |= {"nonce": web3.eth.get_transaction_count(signer.address), "value": value}
+    fields |= {"maxFeePerGas": (price := web3.eth.gas_price), "maxPriorityFeePerGas": price}
+    sent = signer.submit(web3, signer.order(fields | {"chainId": web3.eth.chain_id}).body)
+    receipt = web3.eth.wait_for_transaction_receipt(sent, poll_latency=0.01)
+    assert receipt["status"]
+    return receipt["contractAddress"] or sent
+
+
+def call_of(contract, function, *arguments):
+    return {"to": contract.address, "data": contract.encode_abi(function, list(arguments))}
 
 
 def trades_of(home, code_hash):

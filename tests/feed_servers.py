@@ -68,7 +68,12 @@ def pyth_bars(server, query):
 def pyth_latest(server, query):
     price = {"price": str(2000 * 10**8), "conf": str(round(2000 * 10**4 * server.confidence_bps))}
     price |= {"expo": -8, "publish_time": server.published or int(time.time())}
-    return {"binary": {"data": []}, "parsed": [{"id": query["ids[]"], "price": price}]}
+    if server.price:
+        price |= {"price": str(round(server.price * 10**8)), "conf": "0"}
+    # As the tests' stand-in for Pyth's contract reads it.
+    words = int(query["ids[]"], 16), int(price["price"]), price["publish_time"]
+    signed = {"encoding": "hex", "data": ["".join(f"{word:064x}" for word in words)]}
+    return {"binary": signed, "parsed": [{"id": query["ids[]"], "price": price}]}
 
 
 ROUTES = {
@@ -122,7 +127,7 @@ def serving(bars=None):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.url, server.bars = f"http://127.0.0.1:{server.server_port}", bars
         server.script, server.asked, server.posts = [], [], []
-        server.always = server.last = server.published = server.most = None
+        server.always = server.last = server.published = server.most = server.price = None
         server.lag, server.confidence_bps = 0, 5
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:

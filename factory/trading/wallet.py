@@ -49,7 +49,7 @@ class Wallet:
     def has_work(self, decisions: Decisions, bars: Bars, bar: int) -> bool:
         """Whether a new target or an earlier miss calls for something at this bar."""
         last = self._last
-        if last is not None and last.bar_time >= bars.time[bar]:
+        if bars.time[bar] <= (self.row.first_bar_time if last is None else last.bar_time):
             return False
         return (
             last is None or not last.reached_target or bool(self._unanswered(decisions, bars, bar))

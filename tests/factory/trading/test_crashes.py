@@ -1,0 +1,47 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from assay.factory import records
+from assay.factory.home import Home
+from chains import check_books
+from homes import MOMENTUM, QUICK_GATE, make_home, run, seat
+from support import DAY, MONDAY
+
+STEPS = ("stored", "signed", "sent", "mined")
+FUNDING = ["deploy:sent", "graduate:sent", "approve:signed", "fund:sent", "openTerm:sent"]
+SWAPPING = [f"trade:{step}" for step in (*STEPS, "receipted")]
+SETTINGS = QUICK_GATE + "full_e_value = 4\n[wallets]\nterm_days = 3"
+
+
+def endings(folder, until, fates):
+    command = [sys.executable, Path(__file__).parents[2] / "trader_kills.py", folder, str(until)]
+    done = subprocess.run([*command, *fates], capture_output=True, text=True, check=True)
+    return json.loads(done.stdout)
+
+
+def story(home, code_hash):
+    record = records.strategy(home, code_hash)
+    receipts = [(one["bar"], one["kind"], one["target"], one["detail"]) for one in record["receipts"]]
+    return receipts, [(one["time"], one["name"]) for one in record["events"]], record["forward"]
+
+
+def test_a_trader_killed_at_any_moment_ends_where_one_that_was_spared_does(tmp_path):
+    """The kills fall in funding, swaps, renewals and the top-up. Some runs meet a full disk."""
+    with make_home(tmp_path / "a", settings=SETTINGS, edge=MOMENTUM, forward_days=200) as home:
+        code_hash = seat(home)
+    shutil.copytree(tmp_path / "a", tmp_path / "b")
+    fates = FUNDING + SWAPPING + ["killed"] * 50 + ["full"] * 5
+    assert endings(tmp_path / "a", MONDAY + 200 * DAY, fates) == [-9] * 60 + [3] * 5
+
+    with Home(tmp_path / "a") as killed, Home(tmp_path / "b") as spared:
+        days = (killed.now() - MONDAY) // DAY + 4
+        run(killed, days)
+        run(spared, days)
+        check_books(killed)
+        assert story(killed, code_hash) == story(spared, code_hash)
+        record = records.strategy(killed, code_hash)
+    assert (record["wallet"]["term"] > 1, record["wallet"]["allocation"]) == (True, 10_000 * 10**6)
+    assert sum(bool(one["transaction"]) for one in record["receipts"]) > 10
