@@ -104,11 +104,15 @@ class Home:
             clock.replay_time = at
         self.is_replay = True
 
+    def reach(self, until: int | None) -> int:
+        """How far towards that time, or towards any, the clock can go."""
+        return wall_clock() if until is None else min(until, wall_clock())
+
     def move_clock(self, db: Transaction, to: int) -> None:
         """Forwards only, and never past the wall clock. A live home's clock moves by itself."""
         clock = db.get_one(ClockRow, 1)
         if clock.replay_time is not None:
-            clock.replay_time = max(clock.replay_time, min(to, wall_clock()))
+            clock.replay_time = max(clock.replay_time, self.reach(to))
 
     @contextmanager
     def alone(self, role: str, doing: str) -> Iterator[None]:

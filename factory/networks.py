@@ -17,6 +17,12 @@ CIRCLE_KEY, CIRCLE_SECRET = "CIRCLE_API_KEY", "CIRCLE_ENTITY_SECRET"
 def network_of(chain: ChainSettings) -> Network:
     preset = PRESETS.get(chain.preset)
     rpc_url = chain.rpc_url or (preset.rpc_url if preset else "")
+    if not rpc_url and (chain.owner or chain.circle_wallet_id):
+        raise Refusal(
+            "bad_settings",
+            "The dev chain has keys of its own. Leave out owner and circle_wallet_id, or name "
+            "another chain: assay chain deploy --rpc URL",
+        )
     uses_circle = rpc_url and (chain.circle_wallet_id or os.environ.get(CIRCLE_KEY))
     return Network(
         rpc_url=rpc_url,

@@ -138,12 +138,6 @@ class ChainSettings(BaseModel):
     pyth_url: _Url = ""
     markets: dict[str, MarketOnChain] = {}
 
-    @model_validator(mode="after")
-    def _fits_its_chain(self) -> Self:
-        if (self.owner or self.circle_wallet_id) and not (self.rpc_url or self.preset):
-            raise ValueError("owner and circle_wallet_id need rpc_url: the dev chain has its keys")
-        return self
-
 
 class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)

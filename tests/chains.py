@@ -59,7 +59,7 @@ class Live:
         with self.home.ledger.read() as db:
             bars = store.load(db, "M", closed_by=self.now + 10 * DAY).bars
         targets = sandbox.run(self.record["source"], bars).decisions.series()
-        is_in, bar = self.state.asset_balance > 10**6, len(bars.closed_by(self.now))
+        is_in, bar = self.state.asset_balance > 10**3, len(bars.closed_by(self.now))
         while bool(targets[bar]) == is_in:
             bar += 1
         self.wait(hours=(bars.time[bar] + HOUR + 60 - self.now) / HOUR)

@@ -82,7 +82,7 @@ if __name__ == "__main__":
         assert contracts.load(name).bytecode
     chance, endings = random.Random(0), []
     for fate in sys.argv[3:]:
-        delay = chance.uniform(0, 0.4)
+        delay = chance.uniform(0, 0.25)
         if (child := os.fork()) == 0:
             sys.exit(run(Path(sys.argv[1]), int(sys.argv[2]), fate, delay))
         endings.append(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))

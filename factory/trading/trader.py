@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 from sqlalchemy import select
 
-from assay.factory.home import Home, wall_clock
+from assay.factory.home import Home
 from assay.factory.markets import store
 from assay.factory.markets.store import Market
 from assay.factory.trading import champion, demotion, publishing, seats
@@ -72,7 +72,7 @@ class Trader:
 
     def replay(self, until: int | None, watcher: Watcher, chore: Chore | None) -> None:
         home, now = self._home, self._home.now()
-        limit = min(wall_clock() if until is None else until, wall_clock())
+        limit = home.reach(until)
         self._load(limit)
         ends = [market.bars.end for market in self._markets.values() if len(market.bars)]
         goal = max([now, *ends]) if until is None else max(now, limit)

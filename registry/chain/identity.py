@@ -6,7 +6,7 @@ from web3 import Web3
 from assay.registry.chain import rpc
 from assay.registry.errors import RegistryError
 from assay.registry.ledger import Ledger
-from assay.registry.ledger.tables import ContractRow, IntentRow
+from assay.registry.ledger.tables import REGISTRY, ContractRow, IntentRow
 
 _REMEDY = (
     "A home has one chain: point chain.rpc_url at it, restore the whole home from a backup, or "
@@ -35,7 +35,9 @@ def check(ledger: Ledger, web3: Web3) -> None:
     if latest := latest_mined(ledger):
         _check_history(web3, latest)
     with ledger.read() as db:
-        deployed = db.scalars(select(ContractRow)).all()
+        # Not the oracle or the venue: the owner must be able to withdraw whatever befalls those.
+        holds_rules = (ContractRow.label == REGISTRY) | ContractRow.label.startswith("vault:")
+        deployed = db.scalars(select(ContractRow).where(holds_rules)).all()
     for row in deployed:
         if (found := code_digest(web3, row.address)) != row.code_digest:
             raise RegistryError(

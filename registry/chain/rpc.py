@@ -69,6 +69,8 @@ def explaining() -> Iterator[None]:
             f"The chain did not answer ({type(error).__name__}). Check the RPC address.",
         ) from error
     except (Web3Exception, ValueError) as error:
+        if isinstance(getattr(error, "code", None), str):  # A refusal of Assay's own.
+            raise
         raise RegistryError(
             "rpc_failed",
             f"The chain's answer cannot be used ({str(error)[:200]}). Check that the RPC address "

@@ -90,7 +90,7 @@ def test_deploying_without_gas_names_who_needs_it_and_goes_on_once_they_have(mon
     [
         (("--rpc", "localhost:1"), "bad_option"),
         (("--rpc", "http://127.0.0.1:1", "--owner", "0x" + "aB" * 20), "bad_option"),
-        (("--owner", "0x" + "ab" * 20), "bad_option"),
+        (("--owner", "0x" + "ab" * 20), "bad_settings"),
         (("--rpc", "http://127.0.0.1:1", "--home", "replay"), "replay_home"),
     ],
 )

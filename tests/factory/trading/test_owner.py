@@ -123,7 +123,8 @@ def test_a_withdrawal_needs_no_oracle_and_takes_what_strangers_sent_too(it):
     oracle = chain.contract("oracle").address
     code = it.node.ask("eth_getCode", oracle, "latest")
     it.node.ask("anvil_setCode", oracle, "0xfe")
-    assert it.refusal("run", "--once")["code"] == "wrong_code"
+    it.to_a_trade()
+    assert it.code_hash in it.run()["stalls"]
     it.assay("withdraw", it.code_hash, *it.key)
     it.node.ask("anvil_setCode", oracle, code)
     got = [interfaces.balance(token, it.owner.address) for token in (cash, asset)]
@@ -147,6 +148,10 @@ def test_another_chain_or_a_reset_one_is_refused_at_the_start_and_both_are_named
             problem = it.refusal("run", "--once")
             settings.write_text(text)
         assert (problem["code"], words in problem["message"]) == (code, True)
+    code = it.node.ask("eth_getCode", it.vault.address, "latest")
+    it.node.ask("anvil_setCode", it.vault.address, code + "00")
+    assert it.refusal("run", "--once")["code"] == "wrong_code"
+    it.node.ask("anvil_setCode", it.vault.address, code)
     assert it.run()["trace"]["complete"]
 
 
