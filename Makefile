@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .uv/bin/uv
 BIN := .venv/bin
 
-.PHONY: demo test lint install lock benchmark benchmark-demo benchmark-search benchmark-trading forge-real calibrate fuzz
+.PHONY: demo test lint install lock benchmark benchmark-demo benchmark-search benchmark-trading forge-real calibrate fuzz bound mutants gas
 
 demo: install
 	$(BIN)/assay demo
@@ -23,6 +23,15 @@ benchmark: install
 
 fuzz: install
 	FUZZ_EXAMPLES=10000 $(BIN)/pytest -n auto tests/sandbox/test_fuzz.py
+
+bound: install
+	$(BIN)/python benchmarks/loss_bound.py
+
+mutants: install
+	$(BIN)/python benchmarks/mutants.py
+
+gas: install
+	$(BIN)/python benchmarks/gas.py
 
 benchmark-demo: install
 	$(BIN)/python benchmarks/demo_seeds.py

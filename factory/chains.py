@@ -64,9 +64,11 @@ def of_home(home: Home) -> Record:
     chain = home.chain
     with home.ledger.read() as db:
         deployed = db.query(ContractRow).order_by(ContractRow.label).all()
-    tokens = {"test USDC": chain.contract("cash").address} if chain.is_deployed("cash") else {}
+    tokens = {}
     if cash := networks.cash_address(home.settings.chain):
-        tokens = {"cash": cash}
+        tokens["cash"] = cash
+    elif chain.is_deployed("cash"):
+        tokens["test USDC"] = chain.contract("cash").address
     with rpc.explaining():
         node = _node(chain.web3, chain.network, tokens)
         roles = [_role(chain, role, node["tokens"]) for role in Role]

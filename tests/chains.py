@@ -1,5 +1,6 @@
 """Live homes whose clock the test moves, on the dev chain or on anvil, with a vault in reach."""
 
+import json
 from contextlib import ExitStack, contextmanager
 
 import pytest
@@ -15,7 +16,7 @@ from assay.registry.ledger.tables import ReceiptRow, VaultRow
 from assay.sandbox.bars import iso
 from foundry import anvil
 from homes import MOMENTUM, QUICK_GATE, rows, seat
-from support import DAY, HOUR, MONDAY, assay_json
+from support import DAY, HOUR, MONDAY, assay, assay_json
 
 KINDS = ("dev", "anvil")
 # The seat passes the forward gate within this many days.
@@ -83,6 +84,14 @@ class Live:
     def send_outside(self, role, call, value=0):
         """With one of the home's keys, and behind its back. `call` has `to` and perhaps `data`."""
         return send(self.home.chain.web3, self.home.chain.signer(role), call, value)
+
+    def failed_checks(self):
+        """Those of an export made now, against the chain if a stranger could reach it."""
+        self.assay("export", self.code_hash, "--out", path := self.folder.parent / "export.json")
+        report = json.loads(
+            assay("verify", path, "--json", *["--rpc", self.url] * bool(self.url)).stdout
+        )
+        return {one["name"]: one["detail"] for one in report["checks"] if not one["ok"]}
 
     @property
     def record(self):

@@ -6,8 +6,9 @@ from typing import Any
 from assay.factory.audit.case import Case, Mismatch, agree, require
 from assay.factory.audit.layout import Receipt
 from assay.factory.audit.receipt_checks import NO_VAULT
-from assay.factory.audit.witness import Move, Witness
+from assay.factory.audit.witness import Witness
 from assay.registry.chain.receipts import Kind
+from assay.registry.chain.vault import Happening
 from assay.registry.ledger import Stage
 from assay.sandbox.bars import iso
 
@@ -86,7 +87,7 @@ def _as_logged(receipt: Receipt) -> dict[str, Any]:
     }
 
 
-def _is_after_the_file(case: Case, trade: Move, time: int) -> bool:
+def _is_after_the_file(case: Case, trade: Happening, time: int) -> bool:
     """A replay's clock stands still, so a trade in the file's own second may be either."""
     export = case.export
     if trade.figures["sellOut"]:

@@ -1,6 +1,5 @@
 """What a chain says of an export's strategy. Each thing is asked once, and nothing is sent."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,19 +12,7 @@ from assay import contracts
 from assay.factory.audit.layout import Export
 from assay.registry.chain import listing
 from assay.registry.chain.listing import Entry
-
-_LOG_BLOCKS = 9_000  # Public nodes refuse wider searches.
-_MOVES = ("Funded", "Traded", "Withdrawn")
-
-
-@dataclass(frozen=True)
-class Move:
-    """A log of a vault that changes what it holds."""
-
-    name: str
-    transaction: str
-    block: int
-    figures: dict[str, Any]
+from assay.registry.chain.vault import Happening, happenings
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,9 +43,12 @@ class Witness:
         return self._contract("PolicyGuard", address) if int(address, 16) else None
 
     @cached_property
-    def moves(self) -> list[Move]:
-        """In order, from the registration to the chain's head."""
-        return [] if self.vault is None else list(self._moves(self.vault))
+    def moves(self) -> list[Happening]:
+        """The logs that change what the vault holds, from the registration to the chain's head."""
+        if self.vault is None:
+            return []
+        span = self.record["registeredBlock"] - 1, self.web3.eth.block_number
+        return [one for one in happenings(self.vault, *span) if one.name != "TermOpened"]
 
     def time_of(self, block: int) -> int:
         return self.web3.eth.get_block(block)["timestamp"]
@@ -80,20 +70,3 @@ class Witness:
     def _contract(self, name: str, address: str) -> Contract:
         abi = contracts.load(name).abi
         return self.web3.eth.contract(Web3.to_checksum_address(address), abi=abi)
-
-    def _moves(self, vault: Contract) -> Iterator[Move]:
-        events = {str(vault.events[name].topic): vault.events[name] for name in _MOVES}
-        head = self.web3.eth.block_number
-        for first in range(self.record["registeredBlock"], head + 1, _LOG_BLOCKS):
-            last = min(first + _LOG_BLOCKS - 1, head)
-            logs = self.web3.eth.get_logs(
-                {"address": vault.address, "fromBlock": first, "toBlock": last}
-            )
-            for log in sorted(logs, key=lambda one: (one["blockNumber"], one["logIndex"])):
-                if event := events.get(log["topics"][0].to_0x_hex()):
-                    yield Move(
-                        event.event_name,
-                        log["transactionHash"].to_0x_hex(),
-                        log["blockNumber"],
-                        dict(event.process_log(log)["args"]),
-                    )

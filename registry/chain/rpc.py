@@ -1,5 +1,6 @@
 """Connect web3, and turn its failures into Assay's."""
 
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -71,8 +72,9 @@ def explaining() -> Iterator[None]:
     except (Web3Exception, ValueError) as error:
         if isinstance(getattr(error, "code", None), str):  # A refusal of Assay's own.
             raise
+        said = re.sub(r"https?://\S+|[^ -~]+", " ", str(error)[:1000])[:200]
         raise RegistryError(
             "rpc_failed",
-            f"The chain's answer cannot be used ({str(error)[:200]}). Check that the RPC address "
+            f"The chain's answer cannot be used ({said}). Check that the RPC address "
             "and the contract's are right.",
         ) from error

@@ -24,7 +24,9 @@ def endings(folder, until, fates):
 
 def story(home, code_hash):
     record = records.strategy(home, code_hash)
-    receipts = [(one["bar"], one["kind"], one["target"], one["detail"]) for one in record["receipts"]]
+    receipts = [
+        (one["bar"], one["kind"], one["target"], one["detail"]) for one in record["receipts"]
+    ]
     return receipts, [(one["time"], one["name"]) for one in record["events"]], record["forward"]
 
 

@@ -118,6 +118,7 @@ def test_each_kind_of_hole_in_the_trace_is_named_and_stops_an_approval(it):
 
 def test_a_stolen_keys_trade_demotes_and_holds_all_funding_until_the_key_is_replaced(it):
     """This one comes last: it ends the vault."""
+    assert it.failed_checks() == {}
     it.hold()
     it.wait(hours=1)
     bar_time = it.now - it.now % HOUR - HOUR
@@ -127,6 +128,7 @@ def test_a_stolen_keys_trade_demotes_and_holds_all_funding_until_the_key_is_repl
     assert f"RULE: policy. The vault traded in {stolen}" in it.record["post_mortem"]
     assert (it.state.demoted, it.state.asset_balance) == (True, 0)
     assert [one["code"] for one in answer["trace"]["holes"]] == ["foreign_trade"]
+    assert ("chain_trades" in it.failed_checks()) == bool(it.node)
     (it.folder / "keys" / "trader.key").unlink()
     roles = {one["role"]: one for one in it.assay("chain", "deploy")["roles"]}
     assert (roles["trader"]["address"] != it.trader, roles["trader"]["gas"] > 0) == (True, True)

@@ -73,7 +73,7 @@ def test_calls_that_the_owner_signs_elsewhere_are_learnt_from_the_chain(it):
     for call in offered["calls"][:3]:
         send(it.home.chain.web3, it.owner, call)
     it.run()
-    assert it.record["stage"] == "ready"
+    assert (it.record["stage"], it.failed_checks()) == ("ready", {})
     rest = it.assay("approve", it.code_hash, "--unsigned")
     assert (len(rest["calls"]), rest["amount_usdc"]) == (1, 0)
 
@@ -158,3 +158,4 @@ def test_another_chain_or_a_reset_one_is_refused_at_the_start_and_both_are_named
 def test_a_demoted_strategy_is_not_approved(it):
     it.assay("demote", it.code_hash, "--reason", "Enough.")
     assert it.refusal("approve", it.code_hash, "--yes", *it.key)["code"] == "wrong_stage"
+    assert it.failed_checks() == {}
