@@ -18,6 +18,8 @@ from assay.registry.chain.network import Network
 from assay.registry.errors import RegistryError
 
 _TIMEOUT_SECONDS = 20
+# What web3 raises when a server answers with something other than it expects.
+_UNUSABLE = (Web3Exception, ValueError, TypeError, KeyError, AttributeError)
 # A timeout is not tried again: the caller has other work, and the outbox forgets nothing.
 _RETRIES = ExceptionRetryConfiguration(errors=(Unreachable, HTTPError), retries=3)
 
@@ -69,7 +71,7 @@ def explaining() -> Iterator[None]:
             "rpc_failed",
             f"The chain did not answer ({type(error).__name__}). Check the RPC address.",
         ) from error
-    except (Web3Exception, ValueError) as error:
+    except _UNUSABLE as error:
         if isinstance(getattr(error, "code", None), str):  # A refusal of Assay's own.
             raise
         said = re.sub(r"https?://\S+|[^ -~]+", " ", str(error)[:1000])[:200]

@@ -6,11 +6,13 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+import feed_servers
 from assay.factory import pipeline
 from assay.factory.home import Home
 from assay.registry import RegistryError
 from assay.registry.chain.signers import Role
 from homes import make_home, seat
+from model_server import answers
 from support import assay, assay_json, source
 
 
@@ -71,3 +73,28 @@ def test_a_stranger_reads_the_registry_over_json_rpc(new_home):
     assert listed == [entry]
     assert nothing_there["problems"][0]["code"] == "bad_address"
     assert "did not answer" in assay("registry", "list", *rpc, home.registry().address).stderr
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        answers(200, "<html>"),
+        answers(403),
+        answers(200, "[]"),
+        *(
+            answers(200, json.dumps({"jsonrpc": "2.0", "id": 0, **part}))
+            for part in (
+                {"result": None},
+                {"result": "0x1"},
+                {"result": {}},
+                {"error": {"code": -1, "message": "No plan for http://host/a-secret \x1b[2J"}},
+            )
+        ),
+    ],
+)
+def test_a_server_that_is_no_node_is_refused_without_its_address(reply):
+    with feed_servers.serving() as server:
+        server.script += [reply] * 9
+        result = assay("chain", "status", "--rpc", f"{server.url}/a-secret", "--json")
+    assert json.loads(result.stdout)["problems"][0]["code"] == "rpc_failed"
+    assert "secret" not in result.output
