@@ -6,7 +6,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass
 
 from assay.factory import records
@@ -42,13 +42,14 @@ def run(
     url = webhook.address(home)
     with (
         home.alone("trader", "trading"),
+        nullcontext(home.ledger.watch()) as check_ledger,
         logs.writing_to(home.folder / "logs"),
         _logging_the_end(),
         closing(Trader(home, stop)) as trader,
         closing(_Threads()) as threads,
     ):
         check_chain(home)
-        check_ledger, notices = home.ledger.watch(), Notices(home, audience.tell)
+        notices = Notices(home, audience.tell)
         if url:
             threads.start(lambda: webhook.keep_posting(home, url, threads.ending))
         followers: dict[str, tuple[Follower, threading.Event]] = {}
