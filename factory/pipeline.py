@@ -38,11 +38,11 @@ if TYPE_CHECKING:
 Progress = Callable[[int, int], None]
 
 
-def submit(home: Home, typed: str, market: str, *, fit: bool = False) -> Trial:
+def submit(home: Home, typed: str, market: str, *, fit: bool = False, origin: str = PASTE) -> Trial:
     """A paste. Fitting comes before the entrance: the source with its last fit is what enters."""
     field = arena.current(home, market)
     fitted = fits.fit(field.search, typed) if fit else None
-    candidate = Candidate(typed, PASTE, parameters=fitted.parameters if fitted else {})
+    candidate = Candidate(typed, origin, parameters=fitted.parameters if fitted else {})
     trial = _known(home, field, candidate) or attempt(field.search, candidate)
     with home.ledger.write() as db:
         trials.record(db, field, [trial], home.now(db), fitted=fitted)

@@ -103,6 +103,17 @@ class Service(BaseModel):
     webhook_url: str = ""
 
 
+class Meter(BaseModel):
+    """What a run costs, in US dollars."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    on: bool = False
+    backtest_usd: Annotated[float, Field(ge=0.000001, le=1_000)] = 0.05
+    model_call_usd: Annotated[float, Field(ge=0.000001, le=1_000)] = 0.01
+    test_credit_usd: Annotated[float, Field(ge=0, le=1_000)] = 1.0
+
+
 class MarketOnChain(BaseModel):
     """Where a market's vaults trade. What is left empty is filled by a dev contract."""
 
@@ -146,6 +157,7 @@ class Settings(BaseModel):
     wallets: Wallets = Wallets()
     model: Model = Model()
     service: Service = Service()
+    meter: Meter = Meter()
     chain: ChainSettings = ChainSettings()
 
 

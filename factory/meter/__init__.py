@@ -1,0 +1,1 @@
+"""The meter: what runs cost, who has paid, and payments over x402."""

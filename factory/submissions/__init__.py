@@ -1,0 +1,1 @@
+"""Pastes from the web: stored first, and then each finished once."""
