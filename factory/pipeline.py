@@ -7,7 +7,8 @@ paper  -> ready -> live            it passed the forward gate, and a vault was f
 paper, ready, live -> demoted      final; the post-mortem goes on chain
 
 Whoever wrote a source, it takes the same steps: `attempt` runs it in the jail, `trials.record`
-counts it, `holdout.open_for` may test it on the sealed bars, and `_seat` registers a pass.
+counts it as the meter charges for it, `holdout.open_for` may test it on the sealed bars, and
+`_seat` registers a pass.
 """
 
 from collections.abc import Callable
@@ -21,6 +22,7 @@ from assay.factory.gate.arena import Arena
 from assay.factory.gate.attempts import Trial, attempt
 from assay.factory.gate.workers import Workers
 from assay.factory.home import Home
+from assay.factory.meter import books, charges, tickets
 from assay.factory.research import finalists, generations, knowledge, report, report_text
 from assay.factory.research.generations import Generation
 from assay.factory.research.report import Report
@@ -29,7 +31,7 @@ from assay.factory.search.evolution import Knowledge, Plan
 from assay.factory.search.population import Member
 from assay.factory.trading import champion, demotion, seats
 from assay.factory.trading.schedule import Chore
-from assay.sandbox import SourceError
+from assay.sandbox import InputError, SourceError
 
 if TYPE_CHECKING:
     from assay.factory.research.forging import Forge
@@ -38,14 +40,32 @@ if TYPE_CHECKING:
 Progress = Callable[[int, int], None]
 
 
-def submit(home: Home, typed: str, market: str, *, fit: bool = False, origin: str = PASTE) -> Trial:
-    """A paste. Fitting comes before the entrance: the source with its last fit is what enters."""
+def submit(
+    home: Home,
+    typed: str,
+    market: str,
+    *,
+    fit: bool = False,
+    origin: str = PASTE,
+    ticket: str | None = None,
+) -> Trial:
+    """A paste. Fitting comes before the entrance: the source with its last fit is what enters.
+
+    What the meter holds for the `ticket` pays for it. With no ticket, the operator pays.
+    """
     field = arena.current(home, market)
     fitted = fits.fit(field.search, typed) if fit else None
     candidate = Candidate(typed, origin, parameters=fitted.parameters if fitted else {})
-    trial = _known(home, field, candidate) or attempt(field.search, candidate)
+    try:
+        trial = _known(home, field, candidate) or attempt(field.search, candidate)
+    except InputError:  # Nothing was tried.
+        if ticket is not None:
+            with home.ledger.write() as db:
+                tickets.release(db, ticket)
+        raise
+    bill = charges.bill(home, books.SUBMIT, field.market.name, [trial], ticket)
     with home.ledger.write() as db:
-        trials.record(db, field, [trial], home.now(db), fitted=fitted)
+        bill.pay(db, trials.record(db, field, [trial], home.now(db), fitted=fitted))
     holdout.open_for(home, field, trial.code_hash)
     _seat(home)
     return trial
@@ -75,14 +95,17 @@ def search(
     known = knowledge.load(home, field)
     with workers.on(field.search) as attempt_all:
         while (proposal := generation.next_round(home, known)) is not None:
+            charges.cover(home, books.EVOLVE, backtests=len(proposal.candidates))
             tried = []
             for trial in attempt_all(proposal.candidates):
                 tried.append(trial)
                 progress(min(generation.trials + len(tried), plan.candidates), plan.candidates)
+            bill = charges.bill(home, books.EVOLVE, field.market.name, tried)
             with home.ledger.write() as db:
                 entered = trials.record(
                     db, field, tried, home.now(db), known.population, generation.row.id
                 )
+                bill.pay(db, entered)
                 generation.add_round(db, known, proposal, entered)
     return _finish(home, field, known, generation.scored, plan.most_seats)
 
@@ -94,8 +117,10 @@ def forge(home: Home, smith: "Forge", progress: Progress) -> Report:
         known = knowledge.load(home, field)
         for candidate in smith.candidates(field, known, progress):
             trial = attempt(field.search, candidate)
+            bill = charges.bill(home, books.FORGE, field.market.name, [trial])
             with home.ledger.write() as db:
                 entered = trials.record(db, field, [trial], home.now(db), known.population)
+                bill.pay(db, entered)
                 smith.learn(db, trial, entered)
         field, _, chosen = _finish(home, field, known, smith.untested(field), most_seats=None)
         _seat(home)

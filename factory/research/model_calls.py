@@ -4,6 +4,8 @@ from time import sleep
 from typing import Any
 
 from assay.factory.home import Home
+from assay.factory.meter import books, charges
+from assay.factory.refusal import Refusal
 from assay.factory.research.model_client import ANSWERED, FREE, ModelClient, Outcome, Reply
 from assay.factory.search.prompts import Messages
 from assay.registry.ledger.tables import ModelCallRow
@@ -60,6 +62,7 @@ class Caller:
         # No tokenizer makes more tokens than there are bytes.
         most_in = sum(len(one["content"].encode()) + _TOKENS_AROUND_A_MESSAGE for one in messages)
         self._check_budget(worst := self._cost(most_in, settings.most_tokens))
+        self._check_credit()
         row = ModelCallRow(
             market=self._market,
             time=self._home.now(),
@@ -95,6 +98,13 @@ class Caller:
             )
             raise StopError("money_budget", message, failure=False)
 
+    def _check_credit(self) -> None:
+        """For the answer, and for the backtest of the source in it."""
+        try:
+            charges.cover(self._home, books.FORGE, backtests=1, model_calls=1)
+        except Refusal as refusal:
+            raise StopError(refusal.code, refusal.message) from None
+
     def _cost(self, input_tokens: int, output_tokens: int) -> float | None:
         settings = self._settings
         usd = (input_tokens * settings.input_price + output_tokens * settings.output_price) / 1e6
@@ -103,3 +113,5 @@ class Caller:
     def _store(self, row: ModelCallRow) -> None:
         with self._home.ledger.write() as db:
             db.add(row)
+            if row.outcome in ANSWERED:
+                charges.debit_call(self._home, db, row.id)

@@ -1,6 +1,7 @@
 """A home's records. Raw series are stored, scores are derived, and nothing is deleted."""
 
+from assay.registry.ledger import meter_tables
 from assay.registry.ledger.database import Ledger, Transaction
 from assay.registry.ledger.lifecycle import Stage
 
-__all__ = ["Ledger", "Stage", "Transaction"]
+__all__ = ["Ledger", "Stage", "Transaction", "meter_tables"]

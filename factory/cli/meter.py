@@ -1,0 +1,85 @@
+"""assay meter: prices, balances and spending."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from assay.factory.cli.frame import Answer, HomeOption, folder
+
+_MONEY = ("credited_usd", "spent_usd", "held_usd", "balance_usd")
+
+
+def meter(
+    fund: Annotated[
+        str | None, typer.Option(metavar="ACCOUNT", help="First pay into submit, evolve or forge.")
+    ] = None,
+    usd: Annotated[float | None, typer.Option(metavar="AMOUNT", help="How much to pay.")] = None,
+    key: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The key of the address that pays.")
+    ] = None,
+    home: HomeOption = None,
+) -> Answer:
+    """Show the meter's prices, each account's balance and spending, and whether they add up."""
+    from assay.factory.home import Home
+    from assay.factory.meter import statement
+    from assay.factory.refusal import Refusal
+
+    if (fund is None) != (usd is None) or (key is not None and fund is None):
+        raise Refusal("bad_option", "To pay, give --fund ACCOUNT and --usd AMOUNT together.")
+    with Home(folder(home)) as opened:
+        if fund is not None and usd is not None:
+            from assay.factory.meter import funding
+
+            funding.fund(opened, fund, usd, key)
+        return Answer(statement.of(opened), _show)
+
+
+def _show(value: dict[str, Any]) -> None:
+    from assay.factory.cli import display
+
+    state = "on" if value["on"] else "off. To charge, set on = true under [meter] in assay.toml"
+    display.say(display.labelled(f"The meter is {state}.", value["labels"]), "bold")
+    if value["on"] and value["test_usdc"]:
+        display.say("It takes test USDC, which is worth nothing.")
+    display.pairs(
+        {"A backtest": _usd(value["backtest_usd"]), "A model call": _usd(value["model_call_usd"])}
+    )
+    display.say()
+    if value["accounts"]:
+        display.table(
+            ["Account", "Credited", "Spent", "Held", "Balance", "Backtests", "Calls"],
+            (
+                [
+                    one.get("account", "Total"),
+                    *(_usd(one[name]) for name in _MONEY),
+                    *(f"{one[name]:,}" for name in ("backtests", "model_calls")),
+                ]
+                for one in (*value["accounts"], value["total"])
+            ),
+        )
+        display.say()
+    if chain := value["chain"]:
+        difference = chain["difference_usd"]
+        remark = f", {_usd(abs(difference))} {'more' if difference > 0 else 'less'}"
+        display.pairs(
+            {
+                "Payments": _usd(value["payments_usd"]),
+                "On chain": f"{_usd(chain['held_usd'])}{remark * bool(difference)}",
+                "Payee": f"{chain['payee']} on {chain['network']}",
+                "Token": chain["asset"],
+            }
+        )
+        display.say()
+    if not value["balanced"]:
+        display.say("The books do not balance. Restore the whole home from a backup.", "red")
+        for problem in value["imbalances"]:
+            display.say(f"  {problem}")
+    else:
+        display.say("The books balance." if value["accounts"] else "Nobody has paid yet.")
+
+
+def _usd(usd: float) -> str:
+    from assay.factory.meter import books
+
+    return books.dollars(books.micros(usd))
