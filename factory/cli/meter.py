@@ -65,6 +65,7 @@ def _show(value: dict[str, Any]) -> None:
         display.pairs(
             {
                 "Payments": _usd(value["payments_usd"]),
+                "Pending": _usd(value["pending_usd"]) if value["pending_usd"] else None,
                 "On chain": f"{_usd(chain['held_usd'])}{remark * bool(difference)}",
                 "Payee": f"{chain['payee']} on {chain['network']}",
                 "Token": chain["asset"],

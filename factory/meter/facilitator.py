@@ -1,5 +1,7 @@
 """The x402 SDK's facilitator, in this process, on the home's chain and through its outbox."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, cast
@@ -31,8 +33,16 @@ _CAUSES = {
     codes.ERR_VALID_BEFORE_EXPIRED: "The authorization has expired, or is about to. Sign another.",
     codes.ERR_VALID_AFTER_FUTURE: "The authorization is not valid yet. Sign with validAfter 0.",
     codes.ERR_INVALID_SIGNATURE: _FORGED,
-    codes.ERR_FAILED_TO_VERIFY_SIGNATURE: _FORGED,
 }
+# The SDK gives these only once payee, amount and dates have passed, and they leave the cause open.
+# It looks for that through Multicall3, which a chain need not have.
+_UNEXPLAINED = (
+    codes.ERR_FAILED_TO_VERIFY_SIGNATURE,
+    codes.ERR_TRANSACTION_SIMULATION_FAILED,
+    codes.ERR_NONCE_ALREADY_USED,
+    codes.ERR_INSUFFICIENT_BALANCE,
+)
+_REFUSED = "The token would refuse this transfer. Sign another."
 
 
 @dataclass(frozen=True)
@@ -76,12 +86,12 @@ class Facilitator:
 
     def verify(self, tender: Tender) -> Standing:
         """The SDK checks payee, amount, dates and signature, and tries the transfer in a call."""
-        with rpc.explaining():
+        with _explaining():
             verdict = self._sdk("").verify(tender.payload, tender.payload.accepted)
         if verdict.is_valid:
             return Standing()
-        if (code := verdict.invalid_reason or "") in _CAUSES:
-            raise PaymentError(code, _CAUSES[code])
+        if (code := verdict.invalid_reason or "") not in _UNEXPLAINED:
+            raise PaymentError(code, _CAUSES.get(code, _REFUSED))
         if not self._is_signed(tender):  # For a payer with code, the SDK leaves that to the token.
             raise PaymentError(codes.ERR_INVALID_SIGNATURE, _FORGED)
         token, payer = self._terms.token, Web3.to_checksum_address(tender.payer)
@@ -102,11 +112,11 @@ class Facilitator:
                 codes.ERR_VALID_AFTER_FUTURE,
                 "The chain's clock is before validAfter, as in a replay. Sign with validAfter 0.",
             )
-        raise PaymentError(code, "The token would refuse this transfer. Sign another.")
+        raise PaymentError(code, _REFUSED)
 
     def settle(self, tender: Tender, key: str) -> str | None:
         """Gives the SDK's word on a failure. Whether tokens moved is for the chain to say."""
-        with rpc.explaining():
+        with _explaining():
             answer = self._sdk(key).settle(tender.payload, tender.payload.accepted)
         return None if answer.success else answer.error_message or answer.error_reason
 
@@ -155,7 +165,17 @@ class Facilitator:
 
     def _sdk(self, key: str) -> x402FacilitatorSync:
         scheme = ExactEvmScheme(cast(FacilitatorEvmSigner, _Signer(self._chain, key)))
-        return x402FacilitatorSync().register([self._terms.network], scheme)
+        (sdk := x402FacilitatorSync()).register([self._terms.network], scheme)
+        return sdk
+
+
+@contextmanager
+def _explaining() -> Iterator[None]:
+    with rpc.explaining():
+        try:
+            yield
+        except RuntimeError as error:  # The SDK wraps a failure of the node in one.
+            raise error.__cause__ or error from None
 
 
 def _used_topics(payer: str, nonce: str) -> list[str]:

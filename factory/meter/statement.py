@@ -1,6 +1,7 @@
 """Prices, balances and spending by account, and whether the books balance."""
 
 from collections import Counter, defaultdict
+from contextlib import suppress
 from typing import Any
 
 from sqlalchemy import func, select
@@ -10,6 +11,7 @@ from assay.factory import networks
 from assay.factory.home import Home
 from assay.factory.meter import authorizations, books
 from assay.factory.meter.books import CREDIT, DEBIT, HOLD, RELEASE
+from assay.registry import RegistryError
 from assay.registry.ledger import Transaction
 from assay.registry.ledger.meter_tables import AuthorizationRow, EntryRow, SettlementRow
 from assay.registry.ledger.tables import MarketRow
@@ -25,10 +27,12 @@ def of(home: Home) -> Record:
     if has_payments:
         from assay.factory.meter.till import Till  # It loads web3.
 
-        (till := Till(home)).recover()
+        till = Till(home)
+        with suppress(RegistryError):  # What it cannot conclude yet is shown as pending.
+            till.recover()
     with home.ledger.read() as db:
         accounts, paid = _accounts(db), _paid(db)
-        problems = _problems(db, accounts, paid)
+        problems, pending = _problems(db, accounts, paid), authorizations.unfinished(db)
         simulated = db.scalar(select(MarketRow.name).where(MarketRow.simulation.is_not(None)))
     total, on_chain = sum(accounts.values(), Counter[str]()), None
     is_test = not networks.cash_address(home.settings.chain)
@@ -48,6 +52,7 @@ def of(home: Home) -> Record:
         "accounts": [{"account": name, **_shown(sums)} for name, sums in accounts.items()],
         "total": _shown(total),
         "payments_usd": _usd(sum(paid.values())),
+        "pending_usd": _usd(sum(one.amount for one in pending)),
         "chain": on_chain,
         "balanced": not problems,
         "imbalances": problems,
@@ -56,7 +61,7 @@ def of(home: Home) -> Record:
 
 def _accounts(db: Transaction) -> dict[str, Counter[str]]:
     """The factory's own first, and then the others as they came."""
-    sums = map(func.sum, (EntryRow.amount, EntryRow.backtests, EntryRow.model_calls))
+    sums = func.sum(EntryRow.amount), func.sum(EntryRow.backtests), func.sum(EntryRow.model_calls)
     query = select(EntryRow.account, EntryRow.kind, *sums).group_by(EntryRow.account, EntryRow.kind)
     found: dict[str, Counter[str]] = defaultdict(Counter)
     for account, kind, amount, backtests, calls in db.execute(

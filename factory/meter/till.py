@@ -94,10 +94,8 @@ class Till:
                 "credited to the payer's balance. Try again later.",
             ) from error
         if transaction is None:
-            raise PaymentError(
-                codes.ERR_TRANSACTION_FAILED,
-                f"The payment was not settled, and no tokens moved. Try again. ({failure})",
-            )
+            _require_funds(tender, self.verify(tender))  # The payer may have spoilt it meanwhile.
+            raise RegistryError("not_settled", f"No tokens moved, as settling failed: {failure}")
         return Taken(row.amount, transaction)
 
     def _conclude(self, row: AuthorizationRow) -> str | None:

@@ -15,6 +15,7 @@ from pydantic import BaseModel, Field
 
 from assay.factory.meter import books, charges, faucet
 from assay.factory.refusal import Refusal
+from assay.factory.web import clients
 from assay.factory.web.site import ThisSite, site_of
 from assay.registry import RegistryError
 from assay.sandbox import JailError
@@ -141,8 +142,7 @@ def _obstacle(request: Request) -> Refusal | None:
 
 
 def _client(request: Request) -> str | None:
-    is_stranger = site_of(request).is_public
-    return (request.client.host if request.client else "unknown") if is_stranger else None
+    return clients.client_of(request) if site_of(request).is_public else None
 
 
 def _guest(request: Request) -> tuple[str | None, int]:
