@@ -7,6 +7,7 @@ import typer
 
 from assay.factory.cli.frame import Answer, HomeOption, folder
 
+_NAME_CHARS = 14
 _MONEY = ("credited_usd", "spent_usd", "held_usd", "balance_usd")
 
 
@@ -51,7 +52,7 @@ def _show(value: dict[str, Any]) -> None:
             ["Account", "Credited", "Spent", "Held", "Balance", "Backtests", "Calls"],
             (
                 [
-                    one.get("account", "Total"),
+                    one.get("account", "Total")[:_NAME_CHARS],
                     *(_usd(one[name]) for name in _MONEY),
                     *(f"{one[name]:,}" for name in ("backtests", "model_calls")),
                 ]
