@@ -1,5 +1,6 @@
 import base64
 import copy
+import json
 import re
 import runpy
 import time
@@ -10,6 +11,7 @@ import pytest
 from eth_account import Account
 
 from assay.factory import pipeline
+from assay.factory.meter.counter import Counter
 from assay.factory.meter.facilitator import Facilitator
 from assay.registry.chain import fees
 from assay.registry.ledger.meter_tables import AuthorizationRow
@@ -60,11 +62,14 @@ def test_one_authorization_sent_20_times_at_once_buys_one_run(door, new_payer, f
     balanced()
 
 
-def test_a_payers_many_payments_at_once_all_buy_a_run(door, new_payer, fresh):
-    payer = new_payer()
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(door.buy, [fresh() for _ in range(4)], [payer.sign() for _ in range(4)]))
-    assert payer.tokens + payer.balance == DOLLAR - 4 * PRICE
+def test_credit_for_a_paste_on_its_way_is_not_promised_to_the_next(home, new_payer, fresh):
+    def accept(counter):
+        counter.accept(base64.b64encode(json.dumps(payer.sign()).encode()).decode(), fresh(), "M")
+        return payer.balance
+
+    payer, counter = new_payer(), Counter(home)
+    assert [accept(counter), accept(counter)] == [PRICE, 2 * PRICE]
+    assert accept(Counter(home)) == 2 * PRICE  # After a restart, neither is on its way.
 
 
 def test_a_balance_is_spent_first_and_only_by_its_owner(door, new_payer, fresh):
