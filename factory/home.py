@@ -1,6 +1,7 @@
 """A home: one folder with its settings, ledger, clock, keys and dev chain."""
 
 import os
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -34,7 +35,7 @@ class Home:
     """Opening a home that does not exist makes a live one."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self.folder, self._opening = folder, threading.Lock()
         self.settings = settings.read(folder / SETTINGS)
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -76,7 +77,11 @@ class Home:
         network = networks.network_of(self.settings.chain)
         if self.is_replay and not network.is_dev:
             raise replay_off_dev()
-        return Chain(self.folder, self.ledger, self.now, network)
+        with self._opening:  # Two threads must not both make the keys.
+            if "chain" not in vars(self):
+                vars(self)["chain"] = Chain(self.folder, self.ledger, self.now, network)
+            opened: Chain = vars(self)["chain"]
+        return opened
 
     def registry(self) -> "Contract | None":
         """The registry on chain, once a seat has needed one."""

@@ -25,11 +25,26 @@ Record = dict[str, Any]
 
 def strategies(home: Home, *stages: str) -> list[Record]:
     """In the order in which they entered."""
-    entered = select(func.min(t.EventRow.id)).where(t.EventRow.code_hash == t.StrategyRow.code_hash)
-    query = _summaries().order_by(entered.correlate(t.StrategyRow).scalar_subquery())
+    query = _summaries().order_by(t.StrategyRow.entry)
     with home.ledger.read() as db:
         rows = db.execute(query.where(t.StrategyRow.stage.in_(stages or list(Stage))))
         return [_summary(home, db, *row) for row in rows.all()]
+
+
+def page(home: Home, stage: str | None, market: str | None, offset: int, limit: int) -> Record:
+    """A part of `strategies`, and how many there are in all."""
+    wanted = [t.StrategyRow.stage == stage] if stage else []
+    wanted += [t.StrategyRow.market == market] if market else []
+    hashes = select(t.StrategyRow.code_hash).where(*wanted).order_by(t.StrategyRow.entry)
+    query = _summaries().where(t.StrategyRow.code_hash.in_(hashes.offset(offset).limit(limit)))
+    with home.ledger.read() as db:
+        rows = db.execute(query.order_by(t.StrategyRow.entry)).all()
+        return {
+            "items": [_summary(home, db, *row) for row in rows],
+            "total": db.scalar(select(func.count()).select_from(t.StrategyRow).where(*wanted)),
+            "offset": offset,
+            "limit": limit,
+        }
 
 
 def summary(home: Home, code_hash: str) -> Record:
@@ -67,6 +82,11 @@ def strategy(home: Home, typed_hash: str) -> Record:
 def markets(home: Home) -> list[Record]:
     with home.ledger.read() as db:
         return [_market(home, db, name) for name in store.names(db)]
+
+
+def market(home: Home, name: str) -> Record:
+    with home.ledger.read() as db:
+        return _market(home, db, name)
 
 
 def status(home: Home) -> Record:
@@ -143,6 +163,7 @@ def _summary(
         + (vault_labels or [])
         + champion.labels(home, db, row),
         "origin": row.origin,
+        "public": row.is_public,
         "family": row.family,
         "waiting_for": row.waiting_for,
     }

@@ -1,5 +1,6 @@
 """A home's settings, from its assay.toml."""
 
+import ipaddress
 import json
 import re
 import tomllib
@@ -35,6 +36,16 @@ def _checked_url(text: str) -> str:
     if not re.fullmatch(r"(https?://\S+)?", text):
         raise ValueError("it must start with http:// or https://")
     return text
+
+
+def _checked_host(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9]([A-Za-z0-9.-]*[A-Za-z0-9])?", text):
+        raise ValueError("give a name alone, such as assay.example.org, with no scheme or port")
+    return text.lower()
+
+
+def _checked_network(text: str) -> str:
+    return str(ipaddress.ip_network(text))
 
 
 _Address = Annotated[str, AfterValidator(_checked_address)]
@@ -103,6 +114,25 @@ class Service(BaseModel):
     webhook_url: str = ""
 
 
+class Server(BaseModel):
+    """How `assay serve` shares the machine."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    workers: Annotated[int, Field(ge=2, le=12)] = 3
+    most_queued: Annotated[int, Field(ge=1, le=100_000)] = 1_000
+    most_connections: Annotated[int, Field(ge=8)] = 512
+    patience_seconds: Annotated[float, Field(ge=0.1, le=3_600)] = 15.0
+    upload_megabytes: Annotated[int, Field(ge=1, le=1_000)] = 32
+    # The rest count only with --public. The limits are one client's.
+    hosts: tuple[Annotated[str, AfterValidator(_checked_host)], ...] = ()
+    proxies: tuple[Annotated[str, AfterValidator(_checked_network)], ...] = ()
+    requests_per_minute: Annotated[int, Field(ge=1)] = 600
+    pastes_per_minute: Annotated[int, Field(ge=1)] = 20
+    most_queued_each: Annotated[int, Field(ge=1)] = 20
+    most_connections_each: Annotated[int, Field(ge=1)] = 64
+
+
 class Meter(BaseModel):
     """What a run costs, in US dollars."""
 
@@ -157,6 +187,7 @@ class Settings(BaseModel):
     wallets: Wallets = Wallets()
     model: Model = Model()
     service: Service = Service()
+    server: Server = Server()
     meter: Meter = Meter()
     chain: ChainSettings = ChainSettings()
 

@@ -12,10 +12,12 @@ from assay.factory.cli import (
     drill,
     fetch,
     homes,
+    meter,
     owner,
     registry,
     run,
     search,
+    serve,
     sources,
     strategies,
 )
@@ -31,7 +33,7 @@ app = group(
     *(audit.export, audit.verify),
     *(owner.approve, owner.withdraw),
     *(analysis.metrics, analysis.compare, analysis.decay, calibrate.calibrate, doctor.doctor),
-    drill.drill,
+    *(drill.drill, serve.serve, meter.meter),
 )
 app.callback()(remember_home)
 app.add_typer(

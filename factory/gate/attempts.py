@@ -38,7 +38,7 @@ def attempt(span: SearchSpan, candidate: Candidate) -> Trial:
     try:
         run = sandbox.run(candidate.source, span.bars, candidate.parameters, span.market)
     except SourceError as error:
-        if isinstance(error, InputError) and candidate.origin == PASTE:
+        if isinstance(error, InputError) and candidate.is_paste:
             raise _on_search_span(error) from None
         return Trial(candidate, error.source or candidate.source, problems=error.problems)
     run = Run(run.strategy, run.decisions.long_only())

@@ -7,12 +7,12 @@ from sqlalchemy import select
 from assay import sandbox
 from assay.factory.gate import trials
 from assay.factory.gate.arena import Arena
-from assay.factory.gate.judgement import FINALIST, Holdout, Judgement, Verdict
+from assay.factory.gate.judgement import FINALIST, NO_OPENING, Holdout, Judgement, Verdict
 from assay.factory.home import Home
 from assay.factory.refusal import Refusal
-from assay.factory.scoring import figures, luck, significance, spans
+from assay.factory.scoring import figures, luck, profile, significance, spans
 from assay.factory.scoring.fitness import epoch_sums, log_excess
-from assay.factory.search.candidates import PASTE
+from assay.factory.search.candidates import PASTE, PUBLIC
 from assay.registry.ledger import Stage, Transaction, lifecycle, queries
 from assay.registry.ledger.tables import OpeningRow, ScoreRow, SeatRow, SplitRow, StrategyRow
 from assay.sandbox import Decisions, SourceError
@@ -69,12 +69,12 @@ def open_for(home: Home, arena: Arena, code_hash: str, *, prone: bool = False) -
 
 
 def search_openings(db: Transaction, arena: Arena) -> list[OpeningRow]:
-    return [one for one in queries.openings(db, arena.split.id) if one.pool == SEARCH]
+    spent = select(OpeningRow).filter_by(split_id=arena.split.id, pool=SEARCH)
+    return list(db.scalars(spent.order_by(OpeningRow.id)))
 
 
 def opening_of(db: Transaction, arena: Arena, code_hash: str) -> OpeningRow | None:
-    spent = queries.openings(db, arena.split.id)
-    return next((one for one in spent if one.code_hash == code_hash), None)
+    return db.scalar(select(OpeningRow).filter_by(split_id=arena.split.id, code_hash=code_hash))
 
 
 def passed_with(db: Transaction, arena: Arena, code_hash: str) -> Decisions | None:
@@ -110,12 +110,8 @@ def _claim(db: Transaction, arena: Arena, code_hash: str, prone: bool) -> float 
         raise Refusal("market_moved", f"{arena.market.name} has a new split by now. Try again.")
     own = arena.searched(db, code_hash)
     if row.origin == PASTE:
-        for opening in queries.openings(db, arena.split.id):
-            same_structure = db.get_one(StrategyRow, opening.code_hash).structure == row.structure
-            if same_structure or trials.are_related(
-                arena, own, arena.searched(db, opening.code_hash)
-            ):
-                return _not_tested(arena, code_hash, "its relative {} spent their opening", opening)
+        if opening := _of_lineage(db, arena, row, own):
+            return _not_tested(arena, code_hash, "its relative {} spent their opening", opening)
         return limits.paste_alpha
 
     spent = search_openings(db, arena)
@@ -131,11 +127,33 @@ def _claim(db: Transaction, arena: Arena, code_hash: str, prone: bool) -> float 
     return min(limits.search_alphas[len(spent)], limits.prone_alpha if prone else 1.0)
 
 
+def _of_lineage(
+    db: Transaction, arena: Arena, row: StrategyRow, own: Decisions
+) -> OpeningRow | None:
+    """The opening that a relative has spent. A stranger's counts against strangers alone."""
+    spent = select(OpeningRow.id, OpeningRow.code_hash, StrategyRow.structure, ScoreRow.sketch)
+    spent = spent.select_from(OpeningRow).join(StrategyRow).order_by(OpeningRow.id)
+    spent = spent.join(
+        ScoreRow,
+        (ScoreRow.code_hash == OpeningRow.code_hash) & (ScoreRow.split_id == OpeningRow.split_id),
+    ).where(OpeningRow.split_id == arena.split.id)
+    if not row.is_public:
+        spent = spent.where(OpeningRow.pool != PUBLIC)
+    sketch = db.get_one(ScoreRow, (row.code_hash, arena.split.id)).sketch
+    for opening_id, code_hash, structure, other in db.execute(spent).all():
+        if structure == row.structure or (
+            profile.may_be_alike(sketch, other)
+            and trials.are_related(arena, own, arena.searched(db, code_hash))
+        ):
+            return db.get_one(OpeningRow, opening_id)
+    return None
+
+
 def _not_tested(arena: Arena, code_hash: str, relation: str, opening: OpeningRow) -> Outcome:
     relation = relation.format(opening.code_hash[:10])
     return Outcome(
         Verdict.CANNOT_TELL,
-        "no_opening",
+        NO_OPENING,
         f"It was not tested: {relation}, with the verdict {opening.verdict}. The next opening "
         f"comes when the bars reach about {renewal_day(arena)}. It can have a forward-only seat "
         f"now: assay paper {code_hash[:10]}",
@@ -178,7 +196,7 @@ def _spend(
         OpeningRow(
             split_id=arena.split.id,
             code_hash=row.code_hash,
-            pool=PASTE if row.origin == PASTE else SEARCH,
+            pool=PUBLIC if row.is_public else PASTE if row.origin == PASTE else SEARCH,
             alpha=alpha,
             verdict=verdict,
             figures=holdout and asdict(holdout),
@@ -196,7 +214,8 @@ def _conclude(
     outcome: Outcome,
 ) -> None:
     passed = outcome.verdict == Verdict.EDGE
-    pastes = [one.alpha for one in queries.openings(db, arena.split.id) if one.pool == PASTE]
+    alphas = select(OpeningRow.alpha).filter_by(split_id=arena.split.id)
+    pastes = db.scalars(alphas.where(OpeningRow.pool != SEARCH)).all()
     counted = trials.tally(db, arena.market.name)  # It was chosen among all of these.
     db.get_one(ScoreRow, (row.code_hash, arena.split.id)).judgement = replace(
         judgement,

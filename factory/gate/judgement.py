@@ -19,6 +19,7 @@ class Verdict(StrEnum):
 
 # The ground of a finalist whose holdout has not been considered yet.
 FINALIST = "finalist"
+NO_OPENING = "no_opening"
 
 
 @dataclass(frozen=True)

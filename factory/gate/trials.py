@@ -2,16 +2,18 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from heapq import nsmallest
+from itertools import count
 
 from sqlalchemy import func, select
 
 from assay.factory.gate.arena import Arena, store_split
 from assay.factory.gate.attempts import Trial
 from assay.factory.gate.fits import Fitting
-from assay.factory.gate.judgement import Judgement
+from assay.factory.gate.judgement import FINALIST, NO_OPENING, Judgement
 from assay.factory.gate.screening import Screening
 from assay.factory.scoring import figures, luck, profile
-from assay.factory.search.candidates import PASTE
+from assay.factory.search.candidates import PASTE, PUBLIC
 from assay.factory.search.population import Member, Population
 from assay.registry.ledger import Stage, Transaction, lifecycle, queries
 from assay.registry.ledger.tables import BirthRow, ScoreRow, SeatRow, StrategyRow, TrialRow
@@ -20,6 +22,8 @@ from assay.sandbox.bars import DAY, YEAR
 from assay.sandbox.modes import versions
 
 DUPLICATE = "duplicate"
+# To say what a paste resembles, it is compared with so many: those with the nearest sketches.
+_COMPARED = 64
 
 
 @dataclass
@@ -47,6 +51,9 @@ def record(
     A generated source that duplicates a member is rejected. It tests nothing, so it is no trial.
     """
     entered, by_hash = Entered(), {trial.code_hash: trial for trial in reversed(trials)}
+    for trial in trials:
+        if trial.candidate.origin == PASTE and (row := db.get(StrategyRow, trial.code_hash)):
+            take_up(db, row, now)
     closed = judged(db, by_hash, arena.split.id)
     fresh = {
         name: by_hash[name] for name in (one.code_hash for one in trials) if name not in closed
@@ -75,7 +82,8 @@ def record(
 
     sharpes = {name: fresh[name].sharpe for name in entered.new}
     _count(db, arena.market.name, (fitted.others if fitted else {}) | sharpes)
-    rows = {name: old.get(name) or _new_row(trial, arena) for name, trial in fresh.items()}
+    entries = count((db.scalar(select(func.max(StrategyRow.entry))) or 0) + 1)
+    rows = {name: old.get(name) or _new_row(fresh[name], arena, next(entries)) for name in fresh}
     counted = tally(db, arena.market.name)
     sequence = db.scalar(select(func.max(ScoreRow.sequence)).filter_by(split_id=split_id)) or 0
     later: list[BirthRow | ScoreRow] = []
@@ -99,6 +107,17 @@ def record(
     return entered
 
 
+def take_up(db: Transaction, row: StrategyRow, now: int) -> None:
+    """Make a stranger's paste the operator's. If it found no opening, it may look again."""
+    if not row.is_public or row.stage == Stage.REJECTED:
+        return
+    row.is_public = False
+    lifecycle.note(db, row.code_hash, "take_up", now, "The operator took up this public paste.")
+    score = queries.latest_score(db, row.code_hash)
+    if row.stage == Stage.SCORED and score.judgement["ground"] == NO_OPENING:
+        score.judgement = score.judgement | {"ground": FINALIST}
+
+
 def judged(db: Transaction, hashes: Collection[str], split_id: int | None) -> set[str]:
     """Only a strategy that is merely scored is judged again, and only under a new split."""
     own = StrategyRow.code_hash
@@ -116,7 +135,8 @@ def tally(db: Transaction, market: str) -> luck.Tally:
 
 
 def reject(db: Transaction, row: StrategyRow, problems: Sequence[Problem], now: int) -> None:
-    row.verdict, row.problems = None, [asdict(problem) for problem in problems]
+    row.verdict = row.sharpe = None
+    row.problems = [asdict(problem) for problem in problems]
     lifecycle.advance(db, row, "reject", now, str(problems[0]), problems=len(problems))
 
 
@@ -136,12 +156,14 @@ def _count(db: Transaction, market: str, sharpes: Mapping[str, float | None]) ->
     )
 
 
-def _new_row(trial: Trial, arena: Arena) -> StrategyRow:
+def _new_row(trial: Trial, arena: Arena, entry: int) -> StrategyRow:
     return StrategyRow(
         code_hash=trial.code_hash,
         market=arena.market.name,
         source=trial.source,
-        origin=trial.candidate.origin,
+        entry=entry,
+        origin=PASTE if trial.candidate.is_paste else trial.candidate.origin,
+        is_public=trial.candidate.origin == PUBLIC,
         family=trial.candidate.family,
     )
 
@@ -156,11 +178,13 @@ def _score(
         given.verdict,
     )
     row.ranges, row.numbers = strategy.ranges, list(strategy.numbers)
+    row.sharpe = screening.search.figures.sharpe
     lifecycle.advance(db, row, "score", now, given.reason, **asdict(screening.search.figures))
     return ScoreRow(
         code_hash=row.code_hash,
         sketch=screening.sketch,
-        profile=screening.profile and asdict(screening.profile),
+        # With no profile, a stranger's source is neither a parent nor a rival in the search.
+        profile=asdict(screening.profile) if screening.profile and not row.is_public else None,
         versions=versions(),
         judgement=given.to_json(),
         decisions=run.decisions.to_bytes(),
@@ -192,9 +216,11 @@ def _resembles(db: Transaction, arena: Arena, run: Run, screening: Screening) ->
 def _relatives(db: Transaction, arena: Arena, run: Run, sketch: int) -> Iterator[str]:
     alike = {"market": arena.market.name, "structure": run.strategy.structure}
     yield from db.scalars(select(StrategyRow.code_hash).filter_by(**alike).limit(2)).all()
-    scores = select(ScoreRow.code_hash, ScoreRow.sketch).filter_by(split_id=arena.split.id)
-    for code_hash, other in db.execute(scores.order_by(ScoreRow.sequence)).all():
-        if profile.may_be_alike(sketch, other) and are_related(
-            arena, run.decisions, arena.searched(db, code_hash)
-        ):
-            yield code_hash
+    scores = select(ScoreRow.sequence, ScoreRow.sketch).filter_by(split_id=arena.split.id)
+    sketches = db.connection().execute(scores).all()  # From the index alone.
+    near = (one for one in sketches if profile.may_be_alike(sketch, one[1]))
+    for sequence, _ in nsmallest(_COMPARED, near, lambda one: (sketch ^ one[1]).bit_count()):
+        found = select(ScoreRow).filter_by(split_id=arena.split.id, sequence=sequence)
+        for score in db.scalars(found).all():
+            if are_related(arena, run.decisions, Decisions.from_bytes(score.decisions)):
+                yield score.code_hash

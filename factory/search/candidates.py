@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 
 PASTE, EVOLVE, FORGE = "paste", "evolve", "forge"
+# A stranger's paste. It goes on record as a paste that `is_public`.
+PUBLIC = "public"
 
 
 @dataclass(frozen=True)
@@ -24,3 +26,7 @@ class Candidate:
     family: str | None = None
     parameters: dict[str, int | float] = field(default_factory=dict)
     birth: Birth | None = None
+
+    @property
+    def is_paste(self) -> bool:
+        return self.origin in (PASTE, PUBLIC)

@@ -2,7 +2,7 @@
 
 from sqlalchemy import func, select
 
-from assay.factory.gate import arena
+from assay.factory.gate import arena, trials
 from assay.factory.gate.holdout import WAITING_FOR_SEAT
 from assay.factory.home import Home
 from assay.factory.trading import evidence
@@ -18,6 +18,7 @@ def request(home: Home, typed_hash: str) -> str:
         row = queries.find(db, typed_hash)
         if row.stage not in lifecycle.SEATED:
             lifecycle.require(row, "seat")
+            trials.take_up(db, row, home.now(db))
         if row.stage == Stage.SCORED and row.waiting_for is None:
             row.waiting_for = WAITING_FOR_SEAT
             lifecycle.note(
@@ -40,9 +41,7 @@ def reserve(home: Home) -> list[str]:
         if not _waiting(db, WAITING_FOR_SEAT) and not _waiting(db, WAITING_FOR_REGISTRATION):
             return []
     with home.ledger.write() as db:
-        taken = queries.count_at_stages(db, Stage.PAPER, Stage.READY)
-        room = home.settings.gate.paper_seats - taken - len(_waiting(db, WAITING_FOR_REGISTRATION))
-        for row in _waiting(db, WAITING_FOR_SEAT)[: max(room, 0)]:
+        for row in _admitted(db, home.settings.gate.paper_seats):
             score = queries.latest_score(db, row.code_hash)
             frozen, decisions = evidence.gather(
                 home, db, arena.of_split(home, db, score.split_id), score
@@ -56,6 +55,16 @@ def reserve(home: Home) -> list[str]:
             )
             row.waiting_for = WAITING_FOR_REGISTRATION
         return [row.code_hash for row in _waiting(db, WAITING_FOR_REGISTRATION)]
+
+
+def _admitted(db: Transaction, seats: int) -> list[StrategyRow]:
+    """Public pastes hold at most half the seats. Those beyond that keep nobody else waiting."""
+    seated = queries.at_stages(db, Stage.PAPER, Stage.READY)
+    seated += _waiting(db, WAITING_FOR_REGISTRATION)
+    waiting = _waiting(db, WAITING_FOR_SEAT)
+    public_room = max(seats // 2 - sum(row.is_public for row in seated), 0)
+    passed_over = set([row for row in waiting if row.is_public][public_room:])
+    return [row for row in waiting if row not in passed_over][: max(seats - len(seated), 0)]
 
 
 def _waiting(db: Transaction, what: str) -> list[StrategyRow]:

@@ -1,17 +1,19 @@
 """What every route needs to know of the server that it is in."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated
 
 from fastapi import Depends, Request
 
 from assay.factory.home import Home
+from assay.factory.web.clients import Rates
 
 
 @dataclass(frozen=True)
 class Site:
     home: Home
     is_public: bool = False
+    rates: Rates = field(default_factory=Rates)
 
 
 def site_of(request: Request) -> Site:
@@ -19,4 +21,8 @@ def site_of(request: Request) -> Site:
     return site
 
 
-ThisSite = Annotated[Site, Depends(site_of)]
+async def _site_without_a_thread(request: Request) -> Site:
+    return site_of(request)
+
+
+ThisSite = Annotated[Site, Depends(_site_without_a_thread)]

@@ -43,7 +43,8 @@ def only_match(prefix: str, matches: list[str], lister: str) -> str:
 def find(db: Transaction, typed: str) -> StrategyRow:
     """The strategy with this hash, or with the only hash that starts so."""
     prefix = hash_prefix(typed)
-    query = select(StrategyRow.code_hash).where(StrategyRow.code_hash.startswith(prefix)).limit(2)
+    starts_so = StrategyRow.code_hash.between(prefix, prefix.ljust(66, "f"))  # LIKE uses no index.
+    query = select(StrategyRow.code_hash).where(starts_so).limit(2)
     return db.get_one(StrategyRow, only_match(prefix, list(db.scalars(query)), "assay list"))
 
 

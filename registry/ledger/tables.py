@@ -101,18 +101,34 @@ class SplitRow(Row):
 
 
 class StrategyRow(Row):
+    """`entry` counts up in the order of entry. `sharpe` is of the latest score's search span."""
+
     __tablename__ = "strategies"
+    __table_args__ = (
+        Index("ix_strategies_by_stage", "stage", "entry"),
+        Index("ix_strategies_by_market", "market", "entry"),
+        Index("ix_strategies_by_both", "market", "stage", "entry"),
+        Index("ix_strategies_best_by_stage", "stage", "sharpe"),
+        Index("ix_strategies_best_by_market", "market", "sharpe"),
+        Index("ix_strategies_best_by_both", "market", "stage", "sharpe"),
+        Index("ix_strategies_waiting", "waiting_for", "stage"),
+        Index("ix_strategies_alike", "structure", "market"),
+    )
 
     code_hash: Mapped[str] = mapped_column(primary_key=True)
-    market: Mapped[MarketName] = mapped_column(index=True)
+    entry: Mapped[int] = mapped_column(index=True, default=0)
+    sharpe: Mapped[float | None] = mapped_column(index=True)
+    # A stranger's paste, which the operator has not taken up.
+    is_public: Mapped[bool] = mapped_column(default=False)
+    market: Mapped[MarketName]
     source: Mapped[str]
     origin: Mapped[str]
     family: Mapped[str | None]
-    structure: Mapped[str | None] = mapped_column(index=True)
+    structure: Mapped[str | None]
     numbers: Mapped[list[float] | None]
     parameters: Mapped[Json | None]
     ranges: Mapped[Json | None]
-    stage: Mapped[str] = mapped_column(index=True)
+    stage: Mapped[str]
     verdict: Mapped[str | None]
     waiting_for: Mapped[str | None]
     problems: Mapped[list[Json] | None]
@@ -126,7 +142,7 @@ class EventRow(Row):
     id: Mapped[Id]
     code_hash: Mapped[CodeHash] = mapped_column(index=True)
     time: Mapped[int]
-    name: Mapped[str]
+    name: Mapped[str] = mapped_column(index=True)
     stage: Mapped[str | None]
     reason: Mapped[str]
     figures: Mapped[Json]
@@ -139,6 +155,7 @@ class TrialRow(Row):
     """Anything that was tried on a market, once. A failure has no Sharpe ratio."""
 
     __tablename__ = "trials"
+    __table_args__ = (Index("ix_trials_by_sharpe", "market", "sharpe"),)
 
     market: Mapped[MarketName] = mapped_column(primary_key=True)
     key: Mapped[str] = mapped_column(primary_key=True)
@@ -149,7 +166,7 @@ class ScoreRow(Row):
     """A run on a split's search span, and the judgement as it was given."""
 
     __tablename__ = "scores"
-    __table_args__ = (Index("ix_scores_in_order", "split_id", "sequence"),)
+    __table_args__ = (Index("ix_scores_in_order", "split_id", "sequence", "sketch"),)
 
     code_hash: Mapped[CodeHash] = mapped_column(primary_key=True)
     split_id: Mapped[SplitId] = mapped_column(primary_key=True)
@@ -291,6 +308,26 @@ class NoticeRow(Row):
     body: Mapped[Json]
     # Whether the webhook has yet to accept it.
     is_due: Mapped[bool]
+
+
+class SubmissionRow(Row):
+    """A paste that the server has accepted. `client` is forgotten once it is done."""
+
+    __tablename__ = "submissions"
+    __table_args__ = (Index("ix_submissions_in_order", "status", "number"),)
+
+    number: Mapped[Id]
+    id: Mapped[str] = mapped_column(index=True, unique=True)
+    status: Mapped[str]
+    client: Mapped[str | None]
+    # How often it has been started.
+    attempts: Mapped[int]
+    origin: Mapped[str]
+    market: Mapped[MarketName]
+    # What came of it. The problems have the lines of `typed`.
+    code_hash: Mapped[CodeHash | None] = mapped_column(index=True)
+    problems: Mapped[list[Json] | None]
+    typed: Mapped[str]
 
 
 class ContractRow(Row):

@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+from collections.abc import Callable
 from typing import Any
 
 from assay.registry.chain.node.chain import Chain
@@ -15,6 +16,8 @@ from assay.registry.chain.node.errors import (
 from assay.registry.chain.node.methods import METHODS
 
 Response = dict[str, Any]
+# Given a method's name and arguments, it raises or gives the arguments to use.
+Screen = Callable[[str, list[Any]], list[Any]]
 
 _SIGNATURES = {name: inspect.signature(method) for name, method in METHODS.items()}
 _logger = logging.getLogger(__name__)
@@ -22,14 +25,14 @@ _logger = logging.getLogger(__name__)
 
 def dispatch(chain: Chain, payload: object) -> Response | list[Response]:
     if isinstance(payload, list) and payload:
-        return [_respond(chain, request) for request in payload]
-    return _respond(chain, payload)
+        return [respond(chain, request) for request in payload]
+    return respond(chain, payload)
 
 
-def _respond(chain: Chain, request: object) -> Response:
+def respond(chain: Chain, request: object, screen: Screen = lambda _, given: given) -> Response:
     envelope = {"jsonrpc": "2.0", "id": request.get("id") if isinstance(request, dict) else None}
     try:
-        return {**envelope, "result": _run(chain, request)}
+        return {**envelope, "result": _run(chain, request, screen)}
     except RpcError as error:
         detail = {} if error.data is None else {"data": error.data}
         return {**envelope, "error": {"code": error.code, "message": str(error), **detail}}
@@ -39,7 +42,7 @@ def _respond(chain: Chain, request: object) -> Response:
         return {**envelope, "error": {"code": INTERNAL_ERROR, "message": message}}
 
 
-def _run(chain: Chain, request: object) -> object:
+def _run(chain: Chain, request: object, screen: Screen) -> object:
     if not isinstance(request, dict) or not isinstance(name := request.get("method"), str):
         raise RpcError("invalid request", INVALID_REQUEST)
     if name not in METHODS:
@@ -51,4 +54,4 @@ def _run(chain: Chain, request: object) -> object:
         _SIGNATURES[name].bind(chain, *arguments)
     except TypeError as error:
         raise RpcError(f"invalid arguments for {name}: {error}", INVALID_PARAMS) from error
-    return METHODS[name](chain, *arguments)
+    return METHODS[name](chain, *screen(name, arguments))

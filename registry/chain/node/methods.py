@@ -72,6 +72,18 @@ def _get_block_by_hash(chain: Chain, key: object, full: object = False) -> dict[
 
 def _get_logs(chain: Chain, log_filter: object) -> list[dict[str, Any]]:
     given = params.fields(log_filter)
+    first, last = log_range(chain, given)
+    addresses = [params.address(value) for value in params.alternatives(given.get("address"))]
+    topics = [
+        [params.word(topic) for topic in params.alternatives(position)]
+        for position in params.array(given.get("topics", []))
+    ]
+    logs = chain.store.logs(first, last, addresses)
+    return [results.log(log) for log in logs if _has_topics(log, topics)]
+
+
+def log_range(chain: Chain, given: Mapping[str, Any]) -> tuple[int, int]:
+    """The first and last block of a log filter."""
     if "blockHash" not in given:
         head = chain.store.head().header.block_number
         first, last = (
@@ -84,13 +96,7 @@ def _get_logs(chain: Chain, log_filter: object) -> list[dict[str, Any]]:
         first = last = _block(chain, {"blockHash": given["blockHash"]}).header.block_number
     if first > last:
         raise RpcError("invalid block range params", INVALID_PARAMS)
-    addresses = [params.address(value) for value in params.alternatives(given.get("address"))]
-    topics = [
-        [params.word(topic) for topic in params.alternatives(position)]
-        for position in params.array(given.get("topics", []))
-    ]
-    logs = chain.store.logs(first, last, addresses)
-    return [results.log(log) for log in logs if _has_topics(log, topics)]
+    return first, last
 
 
 def _fee_history(

@@ -9,6 +9,7 @@ from typing import Any, cast
 from web3.providers import JSONBaseProvider
 from web3.types import RPCEndpoint, RPCResponse
 
+from assay.registry.chain.node import guests
 from assay.registry.chain.node.chain import Chain
 from assay.registry.chain.node.dispatch import Response, dispatch
 
@@ -29,9 +30,13 @@ class DevProvider(JSONBaseProvider):
         self._lock = threading.Lock()
 
     def handle(self, payload: object) -> Response | list[Response]:
-        """Answer a decoded JSON-RPC request or batch, such as the body of an HTTP POST."""
+        """Answer a decoded JSON-RPC request or batch of Assay's own."""
         with self._lock:
             return dispatch(self._chain, payload)
+
+    def handle_guest(self, payload: object) -> Response | list[Response]:
+        """As `handle`, for anyone at all: it only reads, and within bounds."""
+        return guests.answer(self._chain, self._lock, payload)
 
     def make_request(self, method: RPCEndpoint, params: Any) -> RPCResponse:
         # Going through JSON means that the node sees just what a remote one would.

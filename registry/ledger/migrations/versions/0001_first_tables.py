@@ -61,6 +61,9 @@ def upgrade() -> None:
     op.create_table(
         "strategies",
         sa.Column("code_hash", sa.Text(), nullable=False),
+        sa.Column("entry", sa.BigInteger(), nullable=False),
+        sa.Column("sharpe", sa.Double(), nullable=True),
+        sa.Column("is_public", sa.Boolean(), nullable=False),
         sa.Column("market", sa.Text(), nullable=False),
         sa.Column("source", sa.Text(), nullable=False),
         sa.Column("origin", sa.Text(), nullable=False),
@@ -76,9 +79,16 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["market"], ["markets.name"], name=op.f("fk_strategies_market")),
         sa.PrimaryKeyConstraint("code_hash", name=op.f("pk_strategies")),
     )
-    op.create_index(op.f("ix_strategies_market"), "strategies", ["market"], unique=False)
-    op.create_index(op.f("ix_strategies_stage"), "strategies", ["stage"], unique=False)
-    op.create_index(op.f("ix_strategies_structure"), "strategies", ["structure"], unique=False)
+    op.create_index(op.f("ix_strategies_entry"), "strategies", ["entry"], unique=False)
+    op.create_index(op.f("ix_strategies_sharpe"), "strategies", ["sharpe"], unique=False)
+    op.create_index("ix_strategies_by_stage", "strategies", ["stage", "entry"])
+    op.create_index("ix_strategies_by_market", "strategies", ["market", "entry"])
+    op.create_index("ix_strategies_by_both", "strategies", ["market", "stage", "entry"])
+    op.create_index("ix_strategies_best_by_stage", "strategies", ["stage", "sharpe"])
+    op.create_index("ix_strategies_best_by_market", "strategies", ["market", "sharpe"])
+    op.create_index("ix_strategies_best_by_both", "strategies", ["market", "stage", "sharpe"])
+    op.create_index("ix_strategies_waiting", "strategies", ["waiting_for", "stage"])
+    op.create_index("ix_strategies_alike", "strategies", ["structure", "market"])
     op.create_table(
         "trials",
         sa.Column("market", sa.Text(), nullable=False),
@@ -87,6 +97,7 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["market"], ["markets.name"], name=op.f("fk_trials_market")),
         sa.PrimaryKeyConstraint("market", "key", name=op.f("pk_trials")),
     )
+    op.create_index("ix_trials_by_sharpe", "trials", ["market", "sharpe"])
     op.create_table(
         "champions",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -115,6 +126,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_events")),
     )
     op.create_index(op.f("ix_events_code_hash"), "events", ["code_hash"], unique=False)
+    op.create_index(op.f("ix_events_name"), "events", ["name"], unique=False)
     op.create_table(
         "generations",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -213,7 +225,7 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["split_id"], ["splits.id"], name=op.f("fk_scores_split_id")),
         sa.PrimaryKeyConstraint("code_hash", "split_id", name=op.f("pk_scores")),
     )
-    op.create_index("ix_scores_in_order", "scores", ["split_id", "sequence"], unique=False)
+    op.create_index("ix_scores_in_order", "scores", ["split_id", "sequence", "sketch"])
     op.create_table(
         "seats",
         sa.Column("code_hash", sa.Text(), nullable=False),
@@ -305,4 +317,25 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_notices")),
     )
     op.create_index(op.f("ix_notices_key"), "notices", ["key"], unique=False)
+    op.create_table(
+        "submissions",
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("client", sa.Text(), nullable=True),
+        sa.Column("attempts", sa.BigInteger(), nullable=False),
+        sa.Column("origin", sa.Text(), nullable=False),
+        sa.Column("market", sa.Text(), nullable=False),
+        sa.Column("code_hash", sa.Text(), nullable=True),
+        sa.Column("problems", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("typed", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["code_hash"], ["strategies.code_hash"], name=op.f("fk_submissions_code_hash")
+        ),
+        sa.ForeignKeyConstraint(["market"], ["markets.name"], name=op.f("fk_submissions_market")),
+        sa.PrimaryKeyConstraint("number", name=op.f("pk_submissions")),
+    )
+    op.create_index(op.f("ix_submissions_code_hash"), "submissions", ["code_hash"], unique=False)
+    op.create_index(op.f("ix_submissions_id"), "submissions", ["id"], unique=True)
+    op.create_index("ix_submissions_in_order", "submissions", ["status", "number"])
     op.execute("INSERT INTO clock (id) VALUES (1)")

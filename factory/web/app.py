@@ -1,0 +1,47 @@
+"""The routes, put together behind the guards."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib import import_module
+from importlib.metadata import version
+
+from anyio import to_thread
+from fastapi import FastAPI
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
+
+from assay.factory.web import api, errors, guards, paying
+from assay.factory.web.pages import routes
+from assay.factory.web.site import Site
+
+# It undoes web3's recursion limit, under which deeply nested JSON would overflow the stack.
+import_module("assay.registry.chain.rpc")
+
+
+def create_app(site: Site) -> FastAPI:
+    app = FastAPI(
+        title="Assay",
+        version=version("assay"),
+        docs_url=None,  # FastAPI's pages for the API load their scripts from another host.
+        redoc_url=None,
+        redirect_slashes=False,
+        lifespan=_with_few_threads,
+    )
+    app.state.site = site
+    app.include_router(api.router)
+    app.include_router(paying.router)
+    app.include_router(routes.router, include_in_schema=False)
+    for kind in (HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, errors.answer)
+    app.add_middleware(guards.Guards, site)
+    if site.is_public and (proxies := site.home.settings.server.proxies):
+        app.add_middleware(ProxyHeadersMiddleware, list(proxies))
+    return app
+
+
+@asynccontextmanager
+async def _with_few_threads(_: FastAPI) -> AsyncIterator[None]:
+    """Fewer than the ledger has connections, so that none waits for one while it holds another."""
+    to_thread.current_default_thread_limiter().total_tokens = guards.THREADS
+    yield

@@ -1,0 +1,148 @@
+"""What a request must pass before any route sees it, and the headers of every answer."""
+
+import re
+from tempfile import SpooledTemporaryFile
+
+import anyio
+from fastapi import HTTPException, Request
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from assay.factory.web import clients, errors
+from assay.factory.web.site import Site
+
+# Room for the longest source, escaped as JSON or as a form.
+BODY_BYTES = 512 * 1024
+UPLOAD_PATH = "/markets"
+POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; "
+    "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+_HEADERS = {
+    "Content-Security-Policy": POLICY,
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+    # Under no-referrer, a browser would send our own forms with the origin "null".
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+_HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9.-]+))(?::[0-9]{1,5})?")
+_READS = ("GET", "HEAD")
+# How many posts run at once, by path. Together they leave threads for those who only read.
+_LANES = {"/api/submissions": 3, "/submit": 2, "/rpc": 1, UPLOAD_PATH: 1, "": 2}
+THREADS = sum(_LANES.values()) + 5
+_UPLOADS_PER_MINUTE = 6
+# An upload gets more time than `patience_seconds`, for as long as it keeps this pace.
+_UPLOAD_BYTES_PER_SECOND = 50_000
+_PART_BYTES = 2**16
+
+
+class Guards:
+    def __init__(self, app: ASGIApp, site: Site) -> None:
+        self._app, self._site, self._limits = app, site, site.home.settings.server
+        self._lanes = {path: anyio.Semaphore(width) for path, width in _LANES.items()}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        request, has_begun = Request(scope, receive), False
+
+        async def send_with_headers(message: Message) -> None:
+            nonlocal has_begun
+            if message["type"] == "http.response.start":
+                has_begun, headers = True, MutableHeaders(scope=message)
+                for name, value in _HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        try:
+            self._admit(request)
+            await self._pass_on(request, send_with_headers)
+        except ClientDisconnect:
+            pass
+        except Exception as error:
+            if has_begun:
+                raise
+            await errors.answer(request, error)(scope, receive, send_with_headers)
+        return None
+
+    def _admit(self, request: Request) -> None:
+        self._check_host(request.headers.get("host", "").lower())
+        if request.method not in _READS:
+            self._check_origin(request.headers)
+        if self._site.is_public:
+            client = clients.client_of(request)
+            self._site.rates.spend(client, "requests", self._limits.requests_per_minute)
+            if request.method == "POST" and request.scope["path"] == UPLOAD_PATH:
+                self._site.rates.spend(client, "uploads", _UPLOADS_PER_MINUTE)
+
+    def _check_host(self, host: str) -> None:
+        """Another site's page can reach us under its own name, but never under an address."""
+        name = (found[1] or found[2]) if (found := _HOST.fullmatch(host)) else ""
+        is_ours = name in self._limits.hosts or clients.address_of(name) is not None
+        if not (clients.is_loopback(name) or (self._site.is_public and is_ours)):
+            raise errors.WrongHost(
+                400,
+                "This server does not answer to that host name. Use its address; or, as its "
+                "operator, list the name in hosts under [server] and serve with --public.",
+            )
+
+    def _check_origin(self, headers: Headers) -> None:
+        """A browser names the page that posts. A program names none."""
+        own = [headers["host"].lower(), *(self._limits.hosts if self._site.is_public else ())]
+        if (origin := headers.get("origin")) is not None:
+            is_own = re.sub("^https?://", "", origin.lower()) in own
+        else:
+            is_own = headers.get("sec-fetch-site", "none") in ("none", "same-origin")
+        if not is_own:
+            message = "A page of another site may not post here. Use this server's own form."
+            raise HTTPException(403, message)
+
+    async def _pass_on(self, request: Request, send: Send) -> None:
+        """The body comes first, so that a slow client holds neither a lane nor a thread."""
+        with SpooledTemporaryFile(_PART_BYTES) as body:
+            size, is_read = await self._read(request, body), False
+
+            async def replay() -> Message:
+                nonlocal is_read
+                if is_read:
+                    return await request.receive()
+                part = body.read(_PART_BYTES)
+                is_read = body.tell() == size
+                return {"type": "http.request", "body": part, "more_body": not is_read}
+
+            if request.method in _READS:
+                return await self._app(request.scope, replay, send)
+            held: list[Message] = []
+
+            async def hold(message: Message) -> None:
+                held.append(message)
+
+            async with self._lanes.get(request.scope["path"], self._lanes[""]):
+                await self._app(request.scope, replay, hold)
+        for message in held:  # Nor does one that is slow to read its answer.
+            await send(message)
+        return None
+
+    async def _read(self, request: Request, body: SpooledTemporaryFile[bytes]) -> int:
+        is_upload = request.method == "POST" and request.scope["path"] == UPLOAD_PATH
+        most = self._limits.upload_megabytes * 2**20 if is_upload else BODY_BYTES
+        remedy = "Import the file with: assay data import" if is_upload else "Send less."
+        too_large = HTTPException(413, f"The request is over the limit of {most:,} bytes. {remedy}")
+        if int(request.headers.get("content-length", 0)) > most:
+            raise too_large
+        with anyio.move_on_after(self._limits.patience_seconds) as waiting:
+            async for part in request.stream():
+                if body.tell() + len(part) > most:
+                    raise too_large
+                body.write(part)
+                waiting.deadline += is_upload * len(part) / _UPLOAD_BYTES_PER_SECOND
+        if waiting.cancelled_caught:
+            message = "The request came too slowly. Send it again."
+            raise HTTPException(408, message, {"Connection": "close"})
+        size = body.tell()
+        body.seek(0)
+        return size
