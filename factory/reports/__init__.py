@@ -1,1 +1,1 @@
-"""One self-contained page about a backtest or a stored strategy."""
+"""The report on a backtest or a stored strategy: a file of its own, or part of a page."""

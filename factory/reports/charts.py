@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from assay.factory.reports import curves
-from assay.factory.scoring import figures
+from assay.factory.scoring import figures, paired
 from assay.factory.scoring.timing import Shifted
 from assay.sandbox import Account
-from assay.sandbox.bars import Floats, Integers
+from assay.sandbox.bars import WEEK, Floats, Integers, week_start
 
 Chart = dict[str, Any]
 MOST_FILLS = 3_000
@@ -81,6 +81,39 @@ def luck(shifted: Shifted, best_by_luck: dict[int, float]) -> Chart:
         "yaxis": {"title": {"text": "Shifted copies"}},
     }
     return {"data": [bars, *lines], "layout": layout}
+
+
+def against_forecast(account: Account, forecast: dict[str, Any]) -> Chart:
+    """Each whole forward week's return, on the band in which nine in ten were to fall."""
+    weekly = paired.weekly(account)
+    time = np.array([week_start(week) for week in weekly], np.int64)
+    returns, low, high = np.expm1([*weekly.values()]), forecast["low"], forecast["high"]
+    ends = np.array([time[0] - WEEK // 2, time[-1] + WEEK // 2])
+    band = _points(ends[[0, 1, 1, 0]], np.array([low, low, high, high])) | {
+        "name": "Forecast: nine weeks in ten",
+        "mode": "none",
+        "fill": "toself",
+        "fillcolor": f"{_BLUE}26",
+        "hoverinfo": "skip",
+    }
+    median = _line(ends, np.full(2, forecast["median"])) | {
+        "name": "Its median",
+        "line": {"color": _BLUE, "width": 1, "dash": "dot"},
+    }
+    inside = (returns >= low) & (returns <= high)
+    weeks = [
+        _points(time[own], returns[own])
+        | {"name": name, "mode": "markers", "marker": {"color": colour, "size": 9, "symbol": mark}}
+        for name, own, colour, mark in (
+            ("A week inside", inside, _BLUE, "circle"),
+            ("A week outside", ~inside, _AMBER, "diamond"),
+        )
+    ]
+    layout = {
+        "xaxis": {"type": "date"},
+        "yaxis": {"title": {"text": "Weekly return"}, "tickformat": "+.1%"},
+    }
+    return {"data": [band, median, *weeks], "layout": layout}
 
 
 def _panel(title: str, low: float, high: float, hover: str) -> Chart:

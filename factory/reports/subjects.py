@@ -1,10 +1,11 @@
 """Gather all that a report says, from a backtest or from what a home has unsealed."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from assay.factory import backtests, unsealed, verdict_text
 from assay.factory.backtests import Backtest
+from assay.factory.gate import arena
 from assay.factory.gate.judgement import Judgement
 from assay.factory.home import Home
 from assay.factory.reports.surroundings import Surroundings, around
@@ -13,6 +14,7 @@ from assay.factory.scoring.stress import Stressed
 from assay.factory.scoring.timing import Shifted
 from assay.factory.scoring.walk_forward import Fold
 from assay.factory.verdict_text import Words
+from assay.registry.ledger import queries
 from assay.registry.ledger.tables import StrategyRow
 from assay.sandbox import Account, Costs
 
@@ -55,6 +57,8 @@ class Subject:
     warnings: list[str] = field(default_factory=list)
     # What a home knows of it, as `assay show` gives it.
     record: dict[str, Any] | None = None
+    # The first of `spans`, once it has traded on paper.
+    forward: Span | None = None
 
 
 def of_backtest(result: Backtest, title: str) -> Subject:
@@ -101,10 +105,24 @@ def of_backtest(result: Backtest, title: str) -> Subject:
 
 
 def of_strategy(home: Home, record: dict[str, Any]) -> Subject:
+    return replace(on_record(home, record), surroundings=surroundings_of(home, record["code_hash"]))
+
+
+def surroundings_of(home: Home, code_hash: str) -> Surroundings | None:
+    """This runs the source, up to 25 times."""
+    with home.ledger.read() as db:
+        source = db.get_one(StrategyRow, code_hash).source
+        span = arena.of_split(home, db, queries.latest_score(db, code_hash).split_id).search
+    return around(source, span.bars, span.costs, start=span.scored_from)
+
+
+def on_record(home: Home, record: dict[str, Any]) -> Subject:
+    """All that stored decisions can tell. It runs no source, and so has no surroundings."""
     with home.ledger.read() as db:
         stored = unsealed.load(home, db, db.get_one(StrategyRow, record["code_hash"]))
     span, judgement = stored.arena.search, Judgement.from_json(record["judgement"])
     fitted, accounts = judgement.fitted, stored.accounts
+    spans = {name: Span(*text, accounts[name]) for name, text in _SPANS.items() if name in accounts}
     return Subject(
         title=f"{record['family'] or 'Strategy'} {record['code_hash'][:10]} on {record['market']}",
         code_hash=record["code_hash"],
@@ -113,7 +131,7 @@ def of_strategy(home: Home, record: dict[str, Any]) -> Subject:
         costs=span.costs,
         words=Words(**record["in_words"]),
         tone=verdict_text.tone(record),
-        spans=[Span(*text, accounts[name]) for name, text in _SPANS.items() if name in accounts],
+        spans=list(spans.values()),
         basis="the search span",
         folds=(fitted or judgement.search).folds,
         folds_note=_folds_note(fitted is not None)
@@ -122,10 +140,11 @@ def of_strategy(home: Home, record: dict[str, Any]) -> Subject:
         stress=[Stressed(**one) for one in record["stress"]],
         shifted=timing.shifted(accounts[unsealed.SEARCH]),
         best_by_luck={judgement.trials: judgement.luck_sharpe} if judgement.trials > 1 else {},
-        surroundings=around(record["source"], span.bars, span.costs, start=span.scored_from),
+        surroundings=None,
         labels=record["labels"],
         warnings=record["warnings"],
         record=record,
+        forward=spans.get(unsealed.FORWARD),
     )
 
 

@@ -1,10 +1,10 @@
-// Draws each figure from the JSON inside it, in the colours of the page's theme.
+// Draws each figure from its data-chart, in the colours of the page's theme.
 function drawCharts() {
   const style = getComputedStyle(document.body);
   const rule = style.getPropertyValue("--rule");
   const axis = { gridcolor: rule, zerolinecolor: rule, linecolor: rule, automargin: true };
   for (const figure of document.querySelectorAll("figure.chart")) {
-    const { data, layout } = JSON.parse(figure.querySelector("script").textContent);
+    const { data, layout } = JSON.parse(figure.dataset.chart);
     for (const name of Object.keys(layout)) Object.assign(layout[name], axis);
     Object.assign(layout, {
       font: { color: style.color, family: style.fontFamily, size: 12 },
@@ -14,7 +14,6 @@ function drawCharts() {
       legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom" },
       dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom",
     });
-    figure.classList.add("drawn");
     Plotly.newPlot(figure.querySelector("div"), data, layout, {
       responsive: true,
       displayModeBar: false,

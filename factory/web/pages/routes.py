@@ -1,10 +1,15 @@
-"""Every page's route."""
+"""Every page's route, and the page for an error."""
 
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import PlainTextResponse
+
+from assay.factory.web.pages import assets, floor, registry, rendering, strategy, submit
 
 router = APIRouter(include_in_schema=False)
+for _part in (floor, submit, strategy, registry, assets):
+    router.include_router(_part.router)
 
 
 def error_page(request: Request, status: int, message: str) -> Response:
-    return PlainTextResponse(message, status)
+    """It reads nothing of the home, which may be what failed."""
+    values = {"status": status, "message": message, "was_form": request.method == "POST"}
+    return rendering.respond(request, "error.html", values, status)

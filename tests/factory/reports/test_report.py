@@ -25,12 +25,12 @@ class Page(HTMLParser):
 
     def handle_starttag(self, tag, attrs):
         self.tags.append((tag, dict(attrs)))
+        if tag == "figure":
+            self.charts.append(strict(dict(attrs)["data-chart"]))
 
     def handle_data(self, data):
         if self.cdata_elem is None:
             self.words.append(data)
-        elif self.tags[-1][1].get("type") == "application/json":
-            self.charts.append(strict(data))
 
 
 def strict(text):

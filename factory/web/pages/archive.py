@@ -1,0 +1,73 @@
+"""Each market's elites and the decay table, kept up by reading only the scores that are new."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from sqlalchemy import func, select
+
+from assay.factory.home import Home
+from assay.factory.markets import store
+from assay.factory.research import knowledge
+from assay.factory.scoring import decay
+from assay.factory.scoring.decay import Decay, Pair
+from assay.factory.scoring.profile import Profile
+from assay.factory.search.candidates import PASTE
+from assay.factory.search.population import Member, Niche
+from assay.factory.trading import champion
+from assay.registry.ledger import Transaction, queries
+from assay.registry.ledger.tables import BirthRow, ScoreRow, StrategyRow
+from assay.sandbox import Strategy
+
+# A niche depends on how a member behaved, so its source is left in the ledger.
+_UNREAD = Strategy("", {}, {}, "", ())
+
+
+@dataclass(frozen=True)
+class Elites:
+    """As in the search's own archive, after the split's scores up to `sequence`."""
+
+    split_id: int | None
+    sequence: int = 0
+    niches: dict[Niche, Member] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Archive:
+    markets: dict[str, Elites]
+    decay: Decay
+
+    @cached_property
+    def ranked(self) -> list[tuple[str, Member]]:
+        """Each elite with its market. The fittest on the earlier folds come first."""
+        found = [(name, one) for name, own in self.markets.items() for one in own.niches.values()]
+        return sorted(found, key=lambda pair: -pair[1].profile.earlier)
+
+
+def caught_up(home: Home, before: Archive | None) -> Archive:
+    markets, pairs = {}, list[Pair]()
+    with home.ledger.read() as db:
+        for name in store.names(db):
+            split_id = split.id if (split := queries.latest_split(db, name)) else None
+            known = before.markets.get(name) if before else None
+            if known is None or known.split_id != split_id:
+                known = Elites(split_id)
+            markets[name] = elites = _with_new_scores(db, known)
+            for one in elites.niches.values():
+                pairs.append(Pair(one.family, one.profile.earlier, one.profile.later))
+            pairs += knowledge.forward_pairs(champion.seats(home, db, name))
+    return Archive(markets, decay.measure(pairs, home.settings.gate))
+
+
+def _with_new_scores(db: Transaction, known: Elites) -> Elites:
+    own, niches = ScoreRow.split_id == known.split_id, dict(known.niches)
+    query = select(ScoreRow.code_hash, StrategyRow.family, ScoreRow.profile).select_from(ScoreRow)
+    query = query.join(StrategyRow).join(BirthRow).where(own, ScoreRow.profile.is_not(None))
+    query = query.where(ScoreRow.sequence > known.sequence).order_by(ScoreRow.sequence)
+    for code_hash, family, profile in db.execute(query.execution_options(yield_per=1000)):
+        member = Member(code_hash, family or PASTE, _UNREAD, Profile(**profile or {}), None)
+        elite = niches.get(niche := member.niche)
+        if elite is None or member.profile.earlier > elite.profile.earlier:
+            niches.pop(niche, None)
+            niches[niche] = member
+    latest = db.scalar(select(func.max(ScoreRow.sequence)).where(own))
+    return Elites(known.split_id, latest or 0, niches)

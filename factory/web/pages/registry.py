@@ -1,0 +1,130 @@
+"""The registry's page: its records, and one of them by hash or by source."""
+
+import logging
+import time
+from collections.abc import Callable, Hashable, Iterator
+from typing import Annotated, Any, TypeVar
+
+from fastapi import APIRouter, Form, HTTPException, Request, Response
+
+from assay import sandbox
+from assay.factory.refusal import Refusal
+from assay.factory.web.pages import chain_records, memory, paging, rendering, words
+from assay.factory.web.pages.memory import memory_of
+from assay.factory.web.pages.shelf import NotReady
+from assay.factory.web.site import site_of
+from assay.registry import RegistryError
+from assay.registry.ledger import queries
+
+T = TypeVar("T")
+router = APIRouter()
+MARKETS_TRIED = 8
+_PATIENCE_SECONDS = 10.0
+_WHOLE = 66
+_log = logging.getLogger(__name__)
+
+
+class _Silent(Exception):
+    """The chain did not answer."""
+
+
+@router.get("/registry")
+def registry(request: Request) -> Response:
+    typed = request.query_params.get("hash", "").strip()[:80]
+    return _page(request, lambda: _by_hash(request, typed) if typed else {}, typed_hash=typed)
+
+
+@router.post("/registry")
+def by_source(
+    request: Request, source: Annotated[str, Form()] = "", market: Annotated[str, Form()] = ""
+) -> Response:
+    return _page(request, lambda: _by_source(request, source, market), source=source, market=market)
+
+
+def _page(request: Request, look_up: Callable[[], dict[str, Any]], **typed: str) -> Response:
+    home, number = site_of(request).home, paging.number(request.query_params.get("page", ""))
+    with home.ledger.read() as db:
+        markets = [row.name for row in rendering.markets(db)]
+    values: dict[str, Any] = {
+        **dict.fromkeys(("typed_hash", "source", "market", "mistake", "missing"), ""),
+        "sheet": None,
+        "found": None,
+        "problems": (),
+        "is_silent": False,
+        "status": 200,
+        "markets": markets,
+        "rpc": rendering.public_rpc(request),
+        **typed,
+    }
+    try:
+        values["sheet"] = _read(
+            request, number, lambda old: chain_records.newest(home, number, old)
+        )
+        values |= look_up()
+    except _Silent:
+        values |= {"sheet": None, "is_silent": True, "status": 503}
+    except HTTPException as refused:
+        values |= {"mistake": refused.detail, "status": refused.status_code}
+    shown = values["found"] or (values["sheet"].entries if values["sheet"] else [])
+    labels = [*home.labels(simulated=False), *(label for one in shown for label in one.labels)]
+    values["labels"] = [one for one in words.LABELS if one in labels]
+    return rendering.respond(request, "registry.html", values, values["status"])
+
+
+def _read(request: Request, key: Hashable, read: Callable[[Any], T]) -> T:
+    """The chain is asked at every view. While it is slow, a recent answer stands in."""
+    shelf = memory_of(request).chain
+    try:
+        return shelf.get(
+            key, time.monotonic(), lambda: read(shelf.peek(key)), patience=_PATIENCE_SECONDS
+        )
+    except (NotReady, Refusal, RegistryError) as error:  # Its words could name the node.
+        _log.warning("The registry was not read: %s", str(error) or "the chain is slow")
+        raise _Silent from None
+
+
+def _by_hash(request: Request, typed: str) -> dict[str, Any]:
+    home = site_of(request).home
+    try:
+        prefix = queries.hash_prefix(typed)
+    except RegistryError as error:
+        raise HTTPException(422, str(error)) from None
+    matches = [prefix]
+    if len(prefix) < _WHOLE:
+        known = _read(request, "hashes", lambda old: chain_records.hashes(home, old))
+        matches = [one for one in known if one.startswith(prefix)]
+    if len(matches) > chain_records.ENTRIES:
+        raise HTTPException(422, f"{len(matches):,} hashes start with {prefix}. Give more digits.")
+    found = [entry for one in matches if (entry := _entry(request, one))]
+    return {"found": found, "missing": "" if found else prefix}
+
+
+def _by_source(request: Request, source: str, market: str) -> dict[str, Any]:
+    with site_of(request).home.ledger.read() as db:
+        markets = [market] if market else [row.name for row in rendering.markets(db)]
+    tried = []
+    try:
+        for code_hash in _baked_hashes(request, source, markets[:MARKETS_TRIED]):
+            if entry := _entry(request, code_hash):
+                return {"found": [entry]}
+            tried.append(code_hash)
+    except sandbox.SourceError as error:
+        return {"problems": error.problems, "status": 422}
+    except sandbox.JailError as error:
+        _log.error("A source was not hashed: %s", error)
+        raise HTTPException(503, "The jail failed, through no fault of yours. Try again.") from None
+    return {"found": [], "missing": " or ".join(dict.fromkeys(tried))}
+
+
+def _baked_hashes(request: Request, source: str, markets: list[str]) -> Iterator[str]:
+    """The registry knows a source with its market written in. A baked one has that already."""
+    for market in markets if len(markets) == 1 else (None, *markets):
+        with memory.alone(memory_of(request).hashing, "Other sources are being hashed."):
+            code_hash = sandbox.check(source, market=market).code_hash
+        yield code_hash
+
+
+def _entry(request: Request, code_hash: str) -> Any:
+    return _read(
+        request, code_hash, lambda _: chain_records.entry(site_of(request).home, code_hash)
+    )

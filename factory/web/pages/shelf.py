@@ -1,0 +1,111 @@
+"""Keep what is dear to work out, so that a page seldom waits for it."""
+
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+
+# After a change, a page waits this long for the new value, and then shows the one before.
+GRACE_SECONDS = 0.04
+# A value that nobody has seen to be current for this long is not shown again.
+STALE_SECONDS = 20.0
+# Work is not repeated until this many times its own length has passed.
+REST_TIMES = 4
+# How much may be going on when more begins: to catch up, and for someone who has nothing yet.
+_MOST_CATCHING_UP, _MOST_WORKING = 3, 16
+
+
+class NotReady(Exception):
+    """The work goes on, or has no room to start. Ask again later."""
+
+
+@dataclass(eq=False)
+class _Work(Generic[T]):
+    mark: Hashable
+    ended: threading.Event = field(default_factory=threading.Event)
+    value: T = field(init=False)
+    error: Exception | None = None
+    weight: int = 0
+    current_at: float = 0.0
+    rests_until: float = 0.0
+
+
+class Shelf:
+    """Values by key, each with the mark of what it was made from. The least used go first.
+
+    What must never be shown out of date belongs in the key. A change of mark is caught up with in
+    the background, once for all who ask.
+    """
+
+    def __init__(self, most_weight: int) -> None:
+        self._most_weight, self._weight = most_weight, 0
+        self._lock = threading.Lock()
+        self._kept: OrderedDict[Hashable, _Work[Any]] = OrderedDict()
+        self._working: dict[Hashable, _Work[Any]] = {}
+
+    def get(
+        self,
+        key: Hashable,
+        mark: Hashable,
+        make: Callable[[], T],
+        *,
+        patience: float = 30.0,
+        weigh: Callable[[T], int] = lambda _: 1,
+    ) -> T:
+        """With nothing recent to show, it waits for `patience` seconds. Failures are not kept."""
+        with self._lock:
+            now, kept = time.monotonic(), self._kept.get(key)
+            if kept is not None:
+                self._kept.move_to_end(key)
+                if kept.mark == mark:
+                    kept.current_at = now
+                if kept.mark == mark or now < kept.rests_until:
+                    return _result(kept)
+            recent = kept if kept and now - kept.current_at < STALE_SECONDS else None
+            work = self._working.get(key)
+            if not work and len(self._working) < (_MOST_CATCHING_UP if recent else _MOST_WORKING):
+                work = self._working[key] = _Work(mark)
+                job = key, work, make, weigh
+                threading.Thread(target=self._do, args=job, daemon=True).start()
+        if work and work.ended.wait(GRACE_SECONDS if recent else patience):
+            return _result(work)
+        if recent is None:
+            raise NotReady
+        return _result(recent)
+
+    def peek(self, key: Hashable) -> Any:
+        """What is kept, whatever its mark, or None. It starts no work."""
+        with self._lock:
+            return kept.value if (kept := self._kept.get(key)) else None
+
+    def _do(
+        self, key: Hashable, work: _Work[T], make: Callable[[], T], weigh: Callable[[T], int]
+    ) -> None:
+        began = time.thread_time()
+        try:
+            work.value = make()
+            work.weight = weigh(work.value)
+        except Exception as error:
+            work.error = error
+        work.current_at = time.monotonic()
+        if (took := time.thread_time() - began) > GRACE_SECONDS:
+            work.rests_until = work.current_at + min(REST_TIMES * took, STALE_SECONDS)
+        with self._lock:
+            del self._working[key]
+            if (old := self._kept.pop(key, None)) is not None:
+                self._weight -= old.weight
+            if work.error is None and work.weight <= self._most_weight:
+                self._kept[key], self._weight = work, self._weight + work.weight
+            while self._weight > self._most_weight:
+                self._weight -= self._kept.popitem(last=False)[1].weight
+        work.ended.set()
+
+
+def _result(work: _Work[Any]) -> Any:
+    if work.error is not None:
+        raise work.error
+    return work.value

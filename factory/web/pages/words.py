@@ -1,0 +1,67 @@
+"""Assay's terms, in words for someone who has not read the manual."""
+
+from assay.factory.home import REPLAY, SIMULATED, SYNTHETIC_LIQUIDITY
+from assay.factory.trading.champion import READY_FOR_REVIEW
+
+# Each has a name and what it means.
+STAGES = {
+    "rejected": ("Rejected", "It was refused, failed when it ran, or repeated another."),
+    "scored": ("Scored", "It was run on history, and has no seat."),
+    "paper": ("On paper", "Its hash is on chain, and it trades new prices with no money."),
+    "ready": ("Ready for a wallet", "It passed the forward gate, and waits to be funded."),
+    "live": ("Live", "It trades a capped wallet on chain."),
+    "demoted": ("Demoted", "It lost its seat for good, and its post-mortem is on chain."),
+}
+VERDICTS = {
+    "edge": "Edge on history",
+    "cannot_tell": "Cannot tell from luck",
+    "worse": "Worse than cash",
+}
+LABELS = {
+    SIMULATED: "The prices are generated, and any edge in them was planted.",
+    REPLAY: "The clock stands in the past, and hides the bars that come later.",
+    SYNTHETIC_LIQUIDITY: "Wallets trade test tokens against a pool that the operator keeps.",
+    READY_FOR_REVIEW: "It has beaten its market's champion, week by week.",
+}
+ORIGINS = {"paste": "Pasted", "evolve": "Bred by the search", "forge": "Written by a model"}
+EVENTS = {
+    "reject": "Rejected",
+    "score": "Scored",
+    "holdout": "Holdout",
+    "request": "Seat requested",
+    "seat": "Seated",
+    "pass": "Passed the gate",
+    "fund": "Funded",
+    "term": "New term",
+    "missed": "Missed bars",
+    "demote": "Demoted",
+}
+BIRTHS = {
+    "grid": "A template, at a point of its grid",
+    "random": "A template, with random parameters",
+    "mutate": "New parameters",
+    "add_filter": "A filter was added",
+    "swap_exit": "Its exit was swapped",
+    "cross": "A cross",
+    "prune": "A part was removed",
+    "mechanism": "A model wrote it from a mechanism",
+    "change": "A model changed it",
+    "idea": "A model wrote it from an idea",
+    "repair": "A model repaired it",
+}
+STATUSES = {
+    400: "That request cannot be read",
+    402: "This run needs payment",
+    403: "That is not allowed",
+    404: "There is nothing here",
+    413: "That is too large",
+    422: "That cannot be used",
+    429: "Too many requests just now",
+    500: "Assay failed",
+    503: "Assay is busy",
+}
+
+
+def spaced(name: str) -> str:
+    """As a heading: band_reversion is Band reversion."""
+    return name.replace("_", " ").capitalize()
