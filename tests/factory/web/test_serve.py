@@ -1,0 +1,84 @@
+import socket
+
+import psutil
+import pytest
+
+from assay.factory import records
+from assay.factory.home import Home
+from assay.factory.web import intake, serving
+from assay.registry.ledger.tables import EventRow, SubmissionRow, TrialRow
+from assay.sandbox import self_test
+from homes import rows
+from servers import client, finished, paste, served_by_command, until
+from support import assay_json, source
+
+SLOW = source("for _ in range(2000): pass\nreturn 0")
+
+
+def refusal(*flags):
+    return assay_json("serve", *flags, exit_code=1)["problems"][0]
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "::", "192.0.2.1", "assay.example", ""])
+def test_any_address_but_loopback_needs_public(host, monkeypatch, tmp_path):
+    monkeypatch.setattr(serving, "bound", lambda *_: pytest.fail("it went on to bind"))
+    assert refusal("--host", host)["code"] == "not_public"
+    assert not (tmp_path / ".assay").exists()
+    serving.check_address(host, public=True)
+    serving.check_address("::1", public=False)
+
+
+def test_a_busy_port_is_refused_with_the_cause():
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        problem = refusal("--port", port := other.getsockname()[1])
+    assert problem["code"] == "port_busy"
+    assert f"Port {port} on 127.0.0.1 is in use" in problem["message"]
+
+
+def test_public_needs_a_jail_that_holds(monkeypatch):
+    attempts = [self_test.Attempt("jail", "forking", True)]
+    monkeypatch.setattr(self_test, "try_layers", lambda: attempts)
+    serving.check_jail()
+    attempts.append(self_test.Attempt("jail", "opening a file", False))
+    assert "self-test here (opening a file)" in refusal("--public", "--port", 0)["message"]
+    monkeypatch.setattr(self_test, "has_seccomp", lambda: False)
+    assert "no working seccomp" in refusal("--public", "--port", 0)["message"]
+
+
+def test_a_new_home_is_offered_one_simulated_market(tmp_path):
+    with Home(tmp_path / "new") as home:
+        intake.offer_market(home)
+        intake.offer_market(home)
+        assert [one["labels"] for one in records.markets(home)] == [["SIMULATED"]]
+
+
+def test_submissions_are_finished_once_after_sigkill_and_restart(new_home):
+    home = new_home(days=40)
+
+    def statuses():
+        return [row.status for row in rows(home, SubmissionRow)]
+
+    def has_ended(process):
+        try:
+            return process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    with served_by_command(home.folder) as (process, url), client(url) as http:
+        second = refusal("--home", home.folder, "--port", 0)
+        assert f"(pid {process.pid}) is serving" in second["message"]
+        [judge] = psutil.Process(process.pid).children()
+        accepted = [paste(http, f"{SLOW}# {number}\n") for number in range(3)]
+        until(lambda: "running" in statuses())
+        process.kill()
+        until(lambda: has_ended(judge))
+    assert "running" in statuses()
+
+    with served_by_command(home.folder) as (process, url), client(url) as http:
+        found = [finished(http, one) for one in accepted]
+        process.terminate()
+        assert process.wait(60) == 0
+    hashes = sorted(one["code_hash"] for one in found if one["ok"])
+    assert len(set(hashes)) == 3
+    assert sorted(row.key for row in rows(home, TrialRow)) == hashes
+    assert sorted(row.code_hash for row in rows(home, EventRow)) == hashes
