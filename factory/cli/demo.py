@@ -1,21 +1,23 @@
 """assay demo: tell the story as it happens."""
 
+import json
 import shlex
 import shutil
 import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
-from assay.factory.cli.frame import Answer, HomeOption, folder
+from assay.factory.cli.frame import Answer, HomeOption, failure, folder
 
 if TYPE_CHECKING:
     from assay.factory.home import Home
 
 Say = Callable[..., None]
+_LOOPBACK = "127.0.0.1"
 
 
 def demo(
@@ -23,6 +25,10 @@ def demo(
     no_edge: Annotated[
         bool, typer.Option("--no-edge", help="Plant nothing: nothing should be funded.")
     ] = False,
+    serve: Annotated[bool, typer.Option("--serve", help="Then serve its pages.")] = False,
+    port: Annotated[
+        int, typer.Option(metavar="P", min=0, max=65_535, help="For --serve. 0 takes any free one.")
+    ] = 8000,
     home: HomeOption = None,
     as_json: bool = False,
 ) -> Answer:
@@ -34,6 +40,10 @@ def demo(
     from assay.registry.chain import listing
     from assay.registry.ledger.lifecycle import SEATED, Stage
 
+    if serve:
+        from assay.factory.web import serving
+
+        serving.bound(_LOOPBACK, port).close()  # A busy port is refused before the story.
     say: Say = (lambda *_: None) if as_json else display.say
     with Home(folder(home or Path(tempfile.mkdtemp(prefix="assay-demo-")))) as opened:
         story.set_stage(opened, seed, with_edge=not no_edge)
@@ -52,6 +62,8 @@ def demo(
 
         say(f"\n3. {story.FORWARD_DAYS} days of prices that no candidate has seen", "bold")
         refusals = _trade(opened, say, as_json)
+        if serve and not no_edge:
+            _fill_the_floor(opened, seed, say)
 
         status, contract = records.status(opened), opened.registry()
         value = {
@@ -64,7 +76,39 @@ def demo(
             if contract
             else [],
         }
+        if serve:
+            _tell_and_serve(opened, value, port, as_json)
     return Answer(value, _conclude)
+
+
+def _fill_the_floor(home: "Home", seed: int, say: Say) -> None:
+    from assay.factory.web.pages import showroom
+
+    say(
+        f"\n  For the pages: two templates are pasted on {showroom.MARKET}, whose planted edge "
+        f"lasts, and {showroom.DAYS} more days are traded."
+    )
+    showroom.fill(home, seed)
+
+
+def _tell_and_serve(home: "Home", value: dict[str, Any], port: int, as_json: bool) -> NoReturn:
+    """The answer comes first, and nothing follows it on stdout."""
+    from assay.factory.refusal import Refusal
+    from assay.factory.web import serving
+    from assay.registry import RegistryError
+    from assay.sandbox import JailError
+
+    if as_json:
+        print(json.dumps(value, indent=2, allow_nan=False))
+    else:
+        _conclude(value)
+    sys.stdout.flush()
+    try:
+        serving.serve(home, _LOOPBACK, port, False)
+    except (Refusal, RegistryError, JailError, OSError) as error:
+        failure(error).show(None)
+        raise typer.Exit(1) from None
+    raise typer.Exit
 
 
 def _introduce(say: Say, no_edge: bool) -> None:

@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import re
 from collections.abc import Callable
 from functools import cache
 from importlib.metadata import version
@@ -39,6 +40,12 @@ def url(name: str) -> str:
     """It changes with the content."""
     text = version("plotly") if name == PLOTLY else _TEXTS[name]()
     return f"/static/{name}?v={hashlib.sha256(text.encode()).hexdigest()[:12]}"
+
+
+@cache
+def unwanted_styles() -> list[str]:
+    """plotly adds a style sheet for maps, which the policy forbids, unless its id is in the page."""
+    return re.findall(r'getElementById\("([0-9a-f]{64})"\)', _plotly())
 
 
 @cache

@@ -45,6 +45,7 @@ templates.filters |= {
 }
 templates.globals |= {
     "asset": assets.url,
+    "unwanted_styles": assets.unwanted_styles,
     "words": words,
     "reference": colouring.reference,
     "link": _link,

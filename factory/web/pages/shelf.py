@@ -26,6 +26,7 @@ class NotReady(Exception):
 @dataclass(eq=False)
 class _Work(Generic[T]):
     mark: Hashable
+    began: float
     ended: threading.Event = field(default_factory=threading.Event)
     value: T = field(init=False)
     error: Exception | None = None
@@ -56,7 +57,7 @@ class Shelf:
         patience: float = 30.0,
         weigh: Callable[[T], int] = lambda _: 1,
     ) -> T:
-        """With nothing recent to show, it waits for `patience` seconds. Failures are not kept."""
+        """With nothing recent to show, the work gets `patience` seconds. Failures are not kept."""
         with self._lock:
             now, kept = time.monotonic(), self._kept.get(key)
             if kept is not None:
@@ -68,10 +69,10 @@ class Shelf:
             recent = kept if kept and now - kept.current_at < STALE_SECONDS else None
             work = self._working.get(key)
             if not work and len(self._working) < (_MOST_CATCHING_UP if recent else _MOST_WORKING):
-                work = self._working[key] = _Work(mark)
+                work = self._working[key] = _Work(mark, now)
                 job = key, work, make, weigh
                 threading.Thread(target=self._do, args=job, daemon=True).start()
-        if work and work.ended.wait(GRACE_SECONDS if recent else patience):
+        if work and work.ended.wait(work.began - now + (GRACE_SECONDS if recent else patience)):
             return _result(work)
         if recent is None:
             raise NotReady
