@@ -11,7 +11,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
-from assay.factory.web import api, errors, guards, paying
+from assay.factory.web import api, errors, guards, paying, schemas
 from assay.factory.web.pages import routes
 from assay.factory.web.site import Site
 
@@ -30,7 +30,7 @@ def create_app(site: Site) -> FastAPI:
     )
     app.state.site = site
     app.include_router(api.router)
-    app.include_router(paying.router)
+    app.include_router(paying.router, responses=schemas.answers({}, 403, 422))
     app.include_router(routes.router, include_in_schema=False)
     for kind in (HTTPException, RequestValidationError):
         app.add_exception_handler(kind, errors.answer)

@@ -11,8 +11,6 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from assay.factory.web import clients
 from assay.factory.web.site import Site
 
-# Taking so much of an answer, within the patience, is progress.
-_PROGRESS_BYTES = 2**15
 _LOOKS = 4
 
 
@@ -23,7 +21,7 @@ class _Connection(H11Protocol):
         super().connection_made(transport)
         self._limits = self.site.home.settings.server
         peer = self.client[0] if self.client else ""
-        self._key, self._since, self._unsent = clients.key_of(peer), self.loop.time(), 0
+        self._key, self._since = clients.key_of(peer), self.loop.time()
         self._look()
         if self.site.is_public and not clients.is_among(peer, self._limits.proxies):
             own = [one for one in self._all() if one._key == self._key]
@@ -35,8 +33,12 @@ class _Connection(H11Protocol):
         super().connection_lost(exc)
 
     def on_response_complete(self) -> None:
-        self._since, self._unsent = self.loop.time(), self.transport.get_write_buffer_size()
+        self._since = self.loop.time()
         super().on_response_complete()
+
+    def resume_writing(self) -> None:
+        self._since = self.loop.time()
+        super().resume_writing()
 
     @property
     def _is_answering(self) -> bool:
@@ -48,9 +50,9 @@ class _Connection(H11Protocol):
         return cast(list[_Connection], list(self.connections))
 
     def _look(self) -> None:
-        now, unsent = self.loop.time(), self.transport.get_write_buffer_size()
-        if self._is_answering or abs(self._unsent - unsent) >= _PROGRESS_BYTES:
-            self._since, self._unsent = now, unsent
+        now = self.loop.time()
+        if self._is_answering:
+            self._since = now
         self._timer = self.loop.call_later(self._limits.patience_seconds / _LOOKS, self._look)
         if now - self._since > self._limits.patience_seconds:
             self._drop()

@@ -1,6 +1,7 @@
 """What a request must pass before any route sees it, and the headers of every answer."""
 
 import re
+from collections.abc import Iterator
 from tempfile import SpooledTemporaryFile
 
 import anyio
@@ -40,6 +41,14 @@ _UPLOAD_BYTES_PER_SECOND = 50_000
 _PART_BYTES = 2**16
 
 
+def _in_parts(message: Message) -> Iterator[Message]:
+    """So that a connection buffers only a little of a long answer that its client does not read."""
+    body = message.get("body", b"")
+    for start in range(0, last := max(len(body) - _PART_BYTES, 0), _PART_BYTES):
+        yield {**message, "body": body[start : min(start + _PART_BYTES, last)], "more_body": True}
+    yield {**message, "body": body[last:]} if last else message
+
+
 class Guards:
     def __init__(self, app: ASGIApp, site: Site) -> None:
         self._app, self._site, self._limits = app, site, site.home.settings.server
@@ -56,7 +65,8 @@ class Guards:
                 has_begun, headers = True, MutableHeaders(scope=message)
                 for name, value in _HEADERS.items():
                     headers.setdefault(name, value)
-            await send(message)
+            for part in _in_parts(message):
+                await send(part)
 
         try:
             self._admit(request)

@@ -12,7 +12,7 @@ from assay.factory.web import clients, guards, intake
 from assay.factory.web.site import Site
 from assay.registry.ledger.tables import SubmissionRow
 from homes import make_home, rows
-from servers import client, listening, paste
+from servers import client, listening, paste, until
 from support import noise, write_csv
 
 POST = b"POST /api/submissions HTTP/1.1\r\nHost: localhost\r\n"
@@ -106,6 +106,18 @@ def test_slow_clients_are_dropped(home):
         assert slow_body.recv(12) == b"HTTP/1.1 408"
 
 
+def test_a_long_answer_arrives_whole_and_one_that_is_not_read_is_dropped(home, monkeypatch):
+    long = {"items": "0123456789" * 2_000_000}
+    monkeypatch.setattr(records, "page", lambda *_: long)
+    with server(home) as http:
+        assert http.get("/api/strategies").json() == long
+    request = b"GET /api/strategies HTTP/1.1\r\nHost: localhost\r\n\r\n"
+    with server(home, patience_seconds=0.5) as http, raw(http, request) as deaf:
+        assert deaf.recv(12) == b"HTTP/1.1 200"
+        with pytest.raises(ConnectionError):
+            until(lambda: not deaf.send(b"G"))
+
+
 def test_those_who_hold_every_connection_make_room_for_a_newcomer(home):
     with server(home, most_connections=8, patience_seconds=600) as http, ExitStack() as stack:
         unfinished = (POST, b"Content-Length: 9\r\n\r\n{")
@@ -114,6 +126,15 @@ def test_those_who_hold_every_connection_make_room_for_a_newcomer(home):
             stack.enter_context(raw(http, *unfinished))
         assert paste(http, "a").status_code == 202
         assert first.recv(1) == b""
+
+
+def test_one_stranger_cannot_hold_many_connections(home):
+    limits = {"most_connections_each": 2, "patience_seconds": 600}
+    with server(home, True, **limits) as http, raw(http) as first, raw(http) as second:
+        assert http.get("/healthz").status_code == 200
+        assert first.recv(1) == b""
+        second.sendall(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        assert second.recv(12) == b"HTTP/1.1 200"
 
 
 @pytest.mark.parametrize(("proxies", "another"), [([], 429), (["127.0.0.1"], 200)])
