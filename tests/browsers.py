@@ -29,7 +29,7 @@ def chromium():
 
 
 @contextmanager
-def tab(browser, url, **options):
+def tab(browser, url, expected=None, **options):
     """A page that must end with no error in its console, and no request to any other host."""
     troubles = []
     with browser.new_context(base_url=url, **options) as context:
@@ -39,4 +39,4 @@ def tab(browser, url, **options):
         page.on("pageerror", lambda error: troubles.append(str(error)))
         page.on("request", lambda one: one.url.startswith(f"{url}/") or troubles.append(one.url))
         yield page
-    assert not troubles, troubles
+    assert not [one for one in troubles if expected is None or expected not in one], troubles

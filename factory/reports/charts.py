@@ -86,7 +86,7 @@ def luck(shifted: Shifted, best_by_luck: dict[int, float]) -> Chart:
 def against_forecast(account: Account, forecast: dict[str, Any]) -> Chart:
     """Each whole forward week's return, on the band in which nine in ten were to fall."""
     weekly = paired.weekly(account)
-    time = np.array([week_start(week) for week in weekly], np.int64)
+    time = week_start(np.array([*weekly], np.int64))
     returns, low, high = np.expm1([*weekly.values()]), forecast["low"], forecast["high"]
     ends = np.array([time[0] - WEEK // 2, time[-1] + WEEK // 2])
     band = _points(ends[[0, 1, 1, 0]], np.array([low, low, high, high])) | {

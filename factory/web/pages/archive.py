@@ -14,8 +14,8 @@ from assay.factory.scoring.profile import Profile
 from assay.factory.search.candidates import PASTE
 from assay.factory.search.population import Member, Niche
 from assay.factory.trading import champion
-from assay.registry.ledger import Transaction, queries
-from assay.registry.ledger.tables import BirthRow, ScoreRow, StrategyRow
+from assay.registry.ledger import Transaction
+from assay.registry.ledger.tables import BirthRow, ScoreRow, SplitRow, StrategyRow
 from assay.sandbox import Strategy
 
 # A niche depends on how a member behaved, so its source is left in the ledger.
@@ -47,7 +47,7 @@ def caught_up(home: Home, before: Archive | None) -> Archive:
     markets, pairs = {}, list[Pair]()
     with home.ledger.read() as db:
         for name in store.names(db):
-            split_id = split.id if (split := queries.latest_split(db, name)) else None
+            split_id = _last_searched(db, name)
             known = before.markets.get(name) if before else None
             if known is None or known.split_id != split_id:
                 known = Elites(split_id)
@@ -56,6 +56,13 @@ def caught_up(home: Home, before: Archive | None) -> Archive:
                 pairs.append(Pair(one.family, one.profile.earlier, one.profile.later))
             pairs += knowledge.forward_pairs(champion.seats(home, db, name))
     return Archive(markets, decay.measure(pairs, home.settings.gate))
+
+
+def _last_searched(db: Transaction, market: str) -> int | None:
+    """A paste can cut a new split, and that should not empty the table."""
+    bred = select(ScoreRow.code_hash).join(BirthRow, BirthRow.code_hash == ScoreRow.code_hash)
+    searched = bred.where(ScoreRow.split_id == SplitRow.id).exists()
+    return db.scalar(select(func.max(SplitRow.id)).where(SplitRow.market == market, searched))
 
 
 def _with_new_scores(db: Transaction, known: Elites) -> Elites:

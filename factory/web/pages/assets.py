@@ -44,7 +44,7 @@ def url(name: str) -> str:
 
 @cache
 def unwanted_styles() -> list[str]:
-    """plotly adds a style sheet for maps, which the policy forbids, unless its id is in the page."""
+    """Unless a page has these ids, plotly adds its styles for maps, which the policy forbids."""
     return re.findall(r'getElementById\("([0-9a-f]{64})"\)', _plotly())
 
 

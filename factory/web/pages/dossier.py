@@ -26,6 +26,8 @@ class Dossier:
     record: dict[str, Any]
     parts: dict[str, Markup]
     is_registered: bool
+    # Its hash and the end of its search span, which a new split moves.
+    scored_on: tuple[str, str | None]
 
 
 def find(db: Transaction, typed: str) -> StrategyRow:
@@ -57,7 +59,8 @@ def _make(home: Home, code_hash: str) -> Dossier:
         {"record": record, "subject": subject, "progress": progress}
     )
     parts = {name: getattr(macros, name)() for name in _PARTS}
-    return Dossier({name: record[name] for name in _KEPT}, parts, is_registered)
+    scored_on = code_hash, record["judgement"] and record["judgement"]["search"]["end"]
+    return Dossier({name: record[name] for name in _KEPT}, parts, is_registered, scored_on)
 
 
 def _length(made: Dossier) -> int:

@@ -19,7 +19,7 @@ from assay.registry.ledger import queries
 T = TypeVar("T")
 router = APIRouter()
 MARKETS_TRIED = 8
-_PATIENCE_SECONDS = 10.0
+_GRACE_SECONDS, _PATIENCE_SECONDS = 0.12, 10.0
 _WHOLE = 66
 _log = logging.getLogger(__name__)
 
@@ -76,7 +76,11 @@ def _read(request: Request, key: Hashable, read: Callable[[Any], T]) -> T:
     shelf = memory_of(request).chain
     try:
         return shelf.get(
-            key, time.monotonic(), lambda: read(shelf.peek(key)), patience=_PATIENCE_SECONDS
+            key,
+            time.monotonic(),
+            lambda: read(shelf.peek(key)),
+            patience=_PATIENCE_SECONDS,
+            grace=_GRACE_SECONDS,
         )
     except (NotReady, Refusal, RegistryError) as error:  # Its words could name the node.
         _log.warning("The registry was not read: %s", str(error) or "the chain is slow")

@@ -55,9 +55,12 @@ class Shelf:
         make: Callable[[], T],
         *,
         patience: float = 30.0,
+        grace: float = GRACE_SECONDS,
         weigh: Callable[[T], int] = lambda _: 1,
     ) -> T:
         """With nothing recent to show, the work gets `patience` seconds. Failures are not kept."""
+        kept: _Work[T] | None
+        work: _Work[T] | None
         with self._lock:
             now, kept = time.monotonic(), self._kept.get(key)
             if kept is not None:
@@ -72,7 +75,7 @@ class Shelf:
                 work = self._working[key] = _Work(mark, now)
                 job = key, work, make, weigh
                 threading.Thread(target=self._do, args=job, daemon=True).start()
-        if work and work.ended.wait(work.began - now + (GRACE_SECONDS if recent else patience)):
+        if work and work.ended.wait(work.began - now + (grace if recent else patience)):
             return _result(work)
         if recent is None:
             raise NotReady
@@ -106,7 +109,7 @@ class Shelf:
         work.ended.set()
 
 
-def _result(work: _Work[Any]) -> Any:
+def _result(work: _Work[T]) -> T:
     if work.error is not None:
         raise work.error
     return work.value

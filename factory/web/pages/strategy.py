@@ -29,7 +29,7 @@ def strategy(request: Request, site: ThisSite, kept: ThisMemory, typed: str) -> 
         "labels": found.record["labels"],
         "has_charts": found.record["stage"] != Stage.REJECTED,
         "wallet": wallet.shown(site.home, kept, code_hash, page),
-        "varied": kept.surroundings.peek(code_hash),
+        "varied": kept.surroundings.peek(found.scored_on),
         "may_vary": _may_vary(site, found),
         "rpc": rendering.public_rpc(request),
     }
@@ -52,7 +52,7 @@ def vary(site: ThisSite, kept: ThisMemory, typed: str) -> Response:
                 return (None,)
 
     try:
-        kept.surroundings.get(code_hash, None, run, patience=10)
+        kept.surroundings.get(found.scored_on, None, run, patience=10)
     except NotReady:
         raise HTTPException(503, "The runs are still going. Look again in a minute.") from None
     return RedirectResponse(f"/strategies/{code_hash}#surroundings", 303)

@@ -6,8 +6,9 @@ from assay.factory.home import Home
 from assay.factory.research import knowledge
 from assay.factory.web.pages import archive, listing, overview
 from assay.registry.ledger import queries
-from assay.registry.ledger.tables import StrategyRow
-from homes import evolve, rows
+from assay.registry.ledger.tables import SplitRow, StrategyRow
+from homes import evolve, rows, submit
+from support import DAY
 
 
 def listed(page):
@@ -45,7 +46,7 @@ def test_the_list_filters_and_an_edited_address_still_gives_a_page(lab, web):
 
 
 def test_the_archive_read_bit_by_bit_is_the_search_s_own(new_home):
-    home, found = new_home(), None
+    home, found = new_home(forward_days=200), None
     for seed in (0, 1):
         evolve(home, 14, seed, most_seats=0)
         found = archive.caught_up(home, found)
@@ -56,6 +57,12 @@ def test_the_archive_read_bit_by_bit_is_the_search_s_own(new_home):
         (niche, one.code_hash) for niche, one in own.items()
     ]
     assert found.decay.median == lab_decay.measure(home, [])["median"]
+
+    with home.ledger.write() as db:
+        home.move_clock(db, home.now(db) + 200 * DAY)
+    submit(home)
+    assert len(rows(home, SplitRow)) == 2
+    assert archive.caught_up(home, found).markets == found.markets
 
 
 def test_a_new_home_has_helpful_pages_and_a_market_to_try(tmp_path, visit):

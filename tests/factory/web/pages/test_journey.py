@@ -1,6 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from assay.strategies import template_sources
 from browsers import chromium, tab
 from homes import submit
 from support import source
@@ -60,6 +61,25 @@ def test_the_form_works_without_javascript(lab, browser):
         page.get_by_label("Your strategy").fill(source("return bar.close < bar.low * 1.001"))
         page.get_by_role("button", name="Take test credit").click()
         expect(page.get_by_role("heading", name="What happens next")).to_be_visible()
+
+
+def test_a_template_can_be_undone_and_an_upload_keeps_the_text(lab, browser, tmp_path):
+    (prices := tmp_path / "prices.csv").write_text("no,prices\n")
+    with tab(browser, lab.url, expected="status of 422") as page:
+        page.goto("/submit")
+        box = page.get_by_label("Your strategy")
+        box.press_sequentially("if a:\nb")
+        page.get_by_role("link", name="Momentum").click()
+        expect(box).to_have_value(template_sources()["momentum"])
+        page.keyboard.press("ControlOrMeta+z")
+        expect(box).to_have_value("if a:\n    b")
+
+        page.get_by_text("Upload your own prices").click()
+        page.get_by_label("Price file").set_input_files(prices)
+        page.get_by_label("Name of its market").fill("MINE")
+        page.keyboard.press("Enter")
+        expect(page.locator("#upload").get_by_role("alert")).to_be_visible()
+        expect(box).to_have_value("if a:\n    b")
 
 
 def test_the_floor_updates_and_keeps_focus_scroll_and_a_half_typed_filter(lab, browser):

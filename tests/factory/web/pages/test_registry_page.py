@@ -7,6 +7,7 @@ from sqlalchemy import update
 from assay.factory import records
 from assay.factory.home import Home
 from assay.factory.web.pages import chain_records
+from assay.registry.chain import listing
 from assay.registry.ledger.tables import REGISTRY, ContractRow, SeatRow
 from homes import FOLLOWER
 from support import assay_json
@@ -18,7 +19,7 @@ def shown(page):
 
 def test_it_is_paged_from_the_newest_and_says_what_the_chain_does(lab, visit, monkeypatch):
     monkeypatch.setattr(chain_records, "ENTRIES", 2)
-    seated = records.strategies(lab.home, "paper", "ready", "live", "demoted")
+    seated = listing.entries(lab.home.registry())
     true = records.strategy(lab.home, lab.demoted)["post_mortem"]
 
     def store(text):
@@ -32,7 +33,7 @@ def test_it_is_paged_from_the_newest_and_says_what_the_chain_does(lab, visit, mo
     finally:
         store(true)
     assert [one for page in pages for one in shown(page)] == [
-        one["code_hash"] for one in reversed(seated)
+        one.code_hash for one in reversed(seated)
     ]
     text = "".join(page.text for page in pages)
     assert (lab.markup in text, "Only the ledger" in text) == (True, False)
