@@ -172,8 +172,9 @@ def flood(
 
     def browse() -> None:
         while not over.is_set():
-            for choices in browsed:
+            for name, choices in browsed:
                 times.append(fetch(http, choices[len(times) % len(choices)]))
+                names.append(name)
                 over.wait(0.5)
 
     def weigh() -> None:
@@ -182,8 +183,8 @@ def flood(
                 family = [process, *process.children(recursive=True)]
                 sizes.append(sum(one.memory_info().rss for one in family) / 2**20)
 
-    browsed, over, started = paths(http, seated).values(), threading.Event(), time.monotonic()
-    times, sizes = list[float](), list[float]()
+    browsed, over, started = paths(http, seated).items(), threading.Event(), time.monotonic()
+    times, names, sizes = list[float](), list[str](), list[float]()
     with ThreadPoolExecutor(clients + 2) as threads:
         watchers = [threads.submit(browse), threads.submit(weigh)]
         try:
@@ -201,7 +202,8 @@ def flood(
         f"(target 0), in {took:.0f} s, {took / count / lone:.2f} times a lone paste each\n"
         f"{dict(ends)}\n"
         f"Pages meanwhile (target 1 s): p95 {np.percentile(times, 95):.2f} s, worst "
-        f"{max(times):.2f} s, of {len(times)}. Peak memory with the judge and the jail (target "
+        f"{max(times):.2f} s ({names[np.argmax(times)]}), of {len(times)}.\n"
+        f"Peak memory with the judge and the jail (target "
         f"1,024 MB): {max(sizes):.0f} MB, {max(sizes) / sizes[0]:.2f} times that at the start."
     )
 

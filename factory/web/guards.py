@@ -32,8 +32,9 @@ _HEADERS = {
 }
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9.-]+))(?::[0-9]{1,5})?")
 _READS = ("GET", "HEAD")
-# How many posts run at once, by path. Together they leave threads for those who only read.
-_LANES = {"/api/submissions": 3, "/submit": 2, "/rpc": 1, UPLOAD_PATH: 1, "": 2}
+_POLLS = "/api/submissions/"
+# How many posts and polls run at once, by path. They leave the pages threads, and the interpreter.
+_LANES = {"/api/submissions": 2, _POLLS: 1, "/submit": 2, "/rpc": 1, UPLOAD_PATH: 1, "": 2}
 THREADS = sum(_LANES.values()) + 5
 _UPLOADS_PER_MINUTE = 6
 # An upload gets more time than `patience_seconds`, for as long as it keeps this pace.
@@ -124,14 +125,15 @@ class Guards:
                 is_read = body.tell() == size
                 return {"type": "http.request", "body": part, "more_body": not is_read}
 
-            if request.method in _READS:
+            path = _POLLS if request.scope["path"].startswith(_POLLS) else request.scope["path"]
+            if request.method in _READS and path != _POLLS:
                 return await self._app(request.scope, replay, send)
             held: list[Message] = []
 
             async def hold(message: Message) -> None:
                 held.append(message)
 
-            async with self._lanes.get(request.scope["path"], self._lanes[""]):
+            async with self._lanes.get(path, self._lanes[""]):
                 await self._app(request.scope, replay, hold)
         for message in held:  # Nor does one that is slow to read its answer.
             await send(message)

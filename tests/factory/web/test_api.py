@@ -16,7 +16,7 @@ from assay.registry.ledger.tables import OpeningRow
 from foundry import program
 from homes import FOLLOWER, MOMENTUM, make_home, rows
 from servers import client, finished, listening, paste, serving
-from support import source
+from support import assay_json, source
 
 ZERO_DIVISION = source("return 1 / (bar.close - bar.close)")
 
@@ -153,6 +153,18 @@ def test_cast_reads_a_record_through_rpc(http, seated):
     printed = subprocess.check_output(command, env={}, stdin=subprocess.DEVNULL, text=True)
     assert printed.startswith(f"(1, {seated['seat']['evidence_hash']}")
     assert int(ask(http, "eth_chainId")["result"], 16) == chain["chain_id"]
+
+
+def test_a_stranger_lists_the_registry_through_rpc(http, seated, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    where = (
+        "--rpc",
+        http.base_url.join("/rpc"),
+        "--address",
+        http.get("/api/chain").json()["registry"],
+    )
+    [entry] = assay_json("registry", "list", *where)
+    assert (entry["code_hash"], entry["stage"]) == (seated["code_hash"], "paper")
 
 
 def test_rpc_mines_nothing_even_for_a_key_with_gas(home, http, seated):

@@ -95,6 +95,17 @@ def test_an_oversized_body_is_refused_before_it_has_all_been_sent(home):
         assert http.post("/rpc", content=whole).json()["error"]["message"] == "invalid request"
 
 
+def test_an_upload_has_a_limit_of_its_own(home):
+    with server(home, upload_megabytes=1) as http:
+
+        def upload(size):
+            return http.post(guards.UPLOAD_PATH, data={"name": "N"}, files={"prices": b" " * size})
+
+        assert "The file is empty" in upload(guards.BODY_BYTES + 1).text
+        refused = upload(2**20)
+        assert (refused.status_code, "1,048,576 bytes" in refused.text) == (413, True)
+
+
 def test_slow_clients_are_dropped(home):
     with (
         server(home, patience_seconds=0.3) as http,
