@@ -2,10 +2,13 @@ PYTHON ?= python3
 UV := .uv/bin/uv
 BIN := .venv/bin
 
-.PHONY: demo test lint install lock benchmark benchmark-demo benchmark-search benchmark-trading forge-real calibrate fuzz bound mutants gas
+.PHONY: demo test lint install lock benchmark benchmark-demo benchmark-search benchmark-trading forge-real calibrate fuzz bound mutants gas serve screenshot benchmark-server
 
 demo: install
 	$(BIN)/assay demo
+
+serve: install
+	$(BIN)/assay demo --serve
 
 test: install
 	$(BIN)/pytest -n auto
@@ -39,6 +42,12 @@ benchmark-demo: install
 benchmark-search: install
 	$(BIN)/python benchmarks/evolve_scale.py
 	$(BIN)/python benchmarks/evolution_or_random.py
+
+benchmark-server: install
+	$(BIN)/python benchmarks/front_door.py
+
+screenshot: install
+	$(BIN)/python benchmarks/screenshot.py
 
 benchmark-trading: install
 	$(BIN)/python benchmarks/large_files.py

@@ -46,7 +46,8 @@ def deploy(home: Home, changes: dict[str, str]) -> None:
     except RegistryError as error:
         if error.code != "no_gas":
             raise
-        needy = "".join(f"\n  {one:<10}{chain.address(one)}" for one in Role if one != Role.METER)
+        roles = (one for one in Role if one != Role.METER or home.settings.meter.on)
+        needy = "".join(f"\n  {one:<10}{chain.address(one)}" for one in roles)
         message = f"{error.message} Then run this again. All of these will need gas:{needy}"
         raise RegistryError(error.code, message) from None
 

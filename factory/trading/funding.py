@@ -18,7 +18,8 @@ from assay.registry.chain import interfaces, rpc, vault
 from assay.registry.chain.pair import Pair
 from assay.registry.chain.signers import Role
 from assay.registry.chain.vault import Policy
-from assay.registry.ledger.tables import ReceiptRow, VaultRow
+from assay.registry.ledger import Stage, queries
+from assay.registry.ledger.tables import ReceiptRow, StrategyRow, VaultRow
 from assay.sandbox import Bars
 
 WAITING_FOR_ROOM = "room under the caps on live vaults and capital"
@@ -75,8 +76,8 @@ def offer(
         )
     code_hash = evidence.code_hash
     row = books.catch_up(home, code_hash, market)
-    if row is None and not has_room(home, home.settings.wallets.probation_usdc, new_vault=True):
-        raise _no_room()
+    if row is None:
+        _require_a_place(home, code_hash)
     pair = pairs.of_vault(home, code_hash, market)
     price = _price(home, pair, seen)
     contract = _vault(home, evidence, pair)
@@ -116,6 +117,20 @@ def carry_out(home: Home, offered: Offer) -> None:
     for step in offered.steps:
         home.chain.send(step.key, Role.OWNER, step.contract, step.function, *step.arguments)
     books.catch_up(home, offered.code_hash, offered.market)
+
+
+def _require_a_place(home: Home, code_hash: str) -> None:
+    wallets = home.settings.wallets
+    if not has_room(home, wallets.probation_usdc, new_vault=True):
+        raise _no_room()
+    with home.ledger.read() as db:
+        of_strangers = sum(row.is_public for row in queries.at_stages(db, Stage.LIVE))
+        if db.get_one(StrategyRow, code_hash).is_public and of_strangers >= wallets.most_live // 2:
+            raise Refusal(
+                "no_room",
+                "Public pastes hold at most half the live vaults. Raise wallets.most_live, or make "
+                f"this one the operator's: assay paper {code_hash[:10]}",
+            )
 
 
 def _no_room() -> Refusal:

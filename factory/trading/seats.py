@@ -18,7 +18,7 @@ def request(home: Home, typed_hash: str) -> str:
         row = queries.find(db, typed_hash)
         if row.stage not in lifecycle.SEATED:
             lifecycle.require(row, "seat")
-            trials.take_up(db, row, home.now(db))
+        trials.take_up(db, row, home.now(db))
         if row.stage == Stage.SCORED and row.waiting_for is None:
             row.waiting_for = WAITING_FOR_SEAT
             lifecycle.note(

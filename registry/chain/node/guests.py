@@ -1,7 +1,7 @@
 """What anyone may ask of the node: to read, and no more than is quickly answered.
 
 py-evm cannot be interrupted, and its precompiles take far longer than their gas suggests. So a
-guest runs no code but that of the contracts which are on the chain.
+guest runs no code but that of the contracts which are on the chain, and of our constructors.
 """
 
 import math
@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
+from assay import contracts
 from assay.registry.chain.node import params
 from assay.registry.chain.node.chain import Chain
 from assay.registry.chain.node.dispatch import Response, respond
@@ -28,6 +29,8 @@ MOST_CHOICES = 32
 # Once a batch has taken so long, the rest of it is refused.
 BATCH_SECONDS = 2.0
 _LAST_PRECOMPILE = 0xFF
+# `assay verify` has the node build these from their arguments, to compare the code.
+_REBUILT, _REBUILD_GAS, _ARGUMENT_BYTES = ("StrategyRegistry", "PolicyGuard"), 6_000_000, 512
 
 
 def answer(
@@ -76,9 +79,16 @@ def _screen(chain: Chain, deadline: float, method: str, arguments: list[Any]) ->
 
 def _bounded_call(given: object) -> dict[str, Any]:
     call = params.call(given)
+    if not call.to and _builds_our_own(call.data):
+        return params.fields(given) | {"gas": hex(min(call.gas, _REBUILD_GAS))}
     if int.from_bytes(call.to) <= _LAST_PRECOMPILE:
         raise RpcError("this endpoint calls deployed contracts only: give one's address as `to`")
     return params.fields(given) | {"gas": hex(min(call.gas, MOST_GAS))}
+
+
+def _builds_our_own(data: bytes) -> bool:
+    codes = (contracts.load(name).bytecode for name in _REBUILT)
+    return any(data.startswith(code) and len(data) - len(code) <= _ARGUMENT_BYTES for code in codes)
 
 
 def _check_filter(chain: Chain, given: dict[str, Any]) -> None:

@@ -13,10 +13,10 @@ from assay import sandbox
 from assay.factory import Refusal, market_data, pipeline, records
 from assay.factory.home import Home
 from assay.factory.markets import store
-from assay.factory.trading import replay
+from assay.factory.trading import funding, replay
 from assay.registry.chain import listing, receipts, vault
 from assay.registry.chain.signers import Role
-from assay.registry.ledger.tables import ReceiptRow, SeatRow
+from assay.registry.ledger.tables import ReceiptRow, SeatRow, StrategyRow
 from assay.sandbox import Costs, Decisions
 from assay.sandbox.runner import Runner
 from chains import trades_of
@@ -125,6 +125,20 @@ def test_a_ready_strategy_waits_while_the_caps_leave_no_room(going_live):
     assert on_chain(home, code_hash).stage == "ready"
     home.settings = home.settings.model_copy(update={"wallets": type(home.settings.wallets)()})
     run(home, day + 3)
+    assert records.strategy(home, code_hash)["stage"] == "live"
+
+
+def test_a_public_paste_leaves_half_the_vaults_to_the_operator_who_may_take_it_up(new_home):
+    home = new_home(
+        settings=QUICK_GATE + "[wallets]\nmost_live = 1", edge=MOMENTUM, forward_days=30
+    )
+    code_hash = seat(home)
+    with home.ledger.write() as db:
+        db.get_one(StrategyRow, code_hash).is_public = True
+    run(home, 20)
+    assert records.strategy(home, code_hash)["waiting_for"] == funding.WAITING_FOR_ROOM
+    pipeline.give_seat(home, code_hash)
+    run(home, 20)
     assert records.strategy(home, code_hash)["stage"] == "live"
 
 
