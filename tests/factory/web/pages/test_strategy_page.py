@@ -48,7 +48,6 @@ def test_a_seat_s_export_verifies_and_another_strategy_has_none(lab, web):
     assert (refused.status, "has had a seat" in refused.text) == (404, True)
 
 
-@pytest.mark.xfail(reason="verify has the node build each contract, which /rpc refuses")
 def test_the_export_passes_the_command_that_the_page_shows(lab, web):
     command = re.search(r"assay (verify \S+ --rpc \S+)", web.get(f"/strategies/{lab.live}").text)
     download(web, lab.live)
