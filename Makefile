@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .uv/bin/uv
 BIN := .venv/bin
 
-.PHONY: demo test lint install lock benchmark benchmark-demo benchmark-search benchmark-trading forge-real calibrate fuzz bound mutants gas serve screenshot benchmark-server
+.PHONY: demo test test-slow lint install lock benchmark benchmark-demo benchmark-search benchmark-trading forge-real calibrate fuzz bound mutants gas serve screenshot benchmark-server
 
 demo: install
 	$(BIN)/assay demo
@@ -11,7 +11,10 @@ serve: install
 	$(BIN)/assay demo --serve
 
 test: install
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto -m "not slow"
+
+test-slow: install
+	$(BIN)/pytest -n auto -m slow
 
 lint: install
 	$(BIN)/ruff check .
