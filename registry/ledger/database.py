@@ -15,7 +15,7 @@ from assay.registry.ledger import watching
 __all__ = ["REVISION", "Ledger", "Transaction"]
 
 # The latest migration. Knowing it saves loading Alembic when there is nothing to do.
-REVISION = "0002"
+REVISION = "0001"
 _WAIT_SECONDS = 60
 
 
