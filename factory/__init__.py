@@ -1,5 +1,6 @@
 """Assay's Python interface. Names resolve on first use, so importing one part imports no other."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -11,11 +12,17 @@ if TYPE_CHECKING:
 __all__ = ["Backtest", "FailedBacktest", "Refusal", "SourceError", "backtest", "sweep"]
 
 _ELSEWHERE = {"Refusal": "assay.factory.refusal", "SourceError": "assay.sandbox"}
+USE_WSL = (
+    "Assay does not run on Windows itself, because its jail needs fork. Use WSL: run "
+    "`wsl --install` in PowerShell, and install Assay in the Linux that it gives you."
+)
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if sys.platform == "win32":
+        raise ImportError(USE_WSL)
     return getattr(import_module(_ELSEWHERE.get(name, "assay.factory.backtests")), name)
 
 

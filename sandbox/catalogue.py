@@ -19,6 +19,9 @@ INPUTS = (*PRICE_FIELDS, "hl2", "hlc3")
 
 UNIT_SECONDS = {"m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
+# The file from which editors learn these names. A source may name it under `if TYPE_CHECKING:`.
+STUB_MODULE = "assay_language"
+
 
 @dataclass(frozen=True)
 class Signature:

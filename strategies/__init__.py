@@ -2,13 +2,7 @@
 
 from pathlib import Path
 
-__all__ = [
-    "control_sources",
-    "language_reference",
-    "template_path",
-    "template_sources",
-    "trap_sources",
-]
+__all__ = ["control_sources", "language_reference", "template_sources", "trap_sources"]
 
 _HERE = Path(__file__).parent
 
@@ -16,10 +10,6 @@ _HERE = Path(__file__).parent
 def template_sources() -> dict[str, str]:
     """Each family's source, by name."""
     return _sources("templates")
-
-
-def template_path(family: str) -> Path:
-    return _HERE / "templates" / f"{family}.py"
 
 
 def control_sources() -> dict[str, str]:

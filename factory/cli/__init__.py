@@ -1,5 +1,8 @@
 """The `assay` command. Each command imports what it needs when it runs, so that help is quick."""
 
+import sys
+
+from assay.factory import USE_WSL
 from assay.factory.cli import (
     analysis,
     audit,
@@ -13,6 +16,7 @@ from assay.factory.cli import (
     fetch,
     homes,
     meter,
+    new,
     owner,
     registry,
     run,
@@ -21,44 +25,68 @@ from assay.factory.cli import (
     sources,
     strategies,
 )
-from assay.factory.cli.frame import group, remember_home
+from assay.factory.cli.frame import Group, application
 
 __all__ = ["app", "main"]
 
-app = group(
-    "Backtest untrusted trading strategies, and give capped wallets to the proven few.",
-    *(demo.demo, sources.check, sources.backtest, homes.init, homes.status, strategies.submit),
-    *(search.evolve, search.forge, search.calls),
-    *(strategies.paper, strategies.demote, run.run, strategies.list_, strategies.show),
-    *(audit.export, audit.verify),
-    *(owner.approve, owner.withdraw),
-    *(analysis.metrics, analysis.compare, analysis.decay, calibrate.calibrate, doctor.doctor),
-    *(drill.drill, serve.serve, meter.meter),
-)
-app.callback()(remember_home)
-app.add_typer(
-    group(
-        "Read price files, and keep markets.",
-        data.show,
-        data.import_,
-        fetch.fetch,
-        data.simulate,
-        data.list_,
-    ),
-    name="data",
-)
-app.add_typer(
-    group("Read the registry from the chain alone.", registry.list_, registry.show),
-    name="registry",
-)
-app.add_typer(group("Put a home on a chain.", chain.deploy, chain.status), name="chain")
-app.add_typer(
-    group(
-        "Hold sources to their own best results.", baseline.update, baseline.check, baseline.show
-    ),
-    name="baseline",
+app = application(
+    "Backtest untrusted trading strategies, and give capped wallets to the proven few.\n\n"
+    "Start with `assay demo` to see the whole story, or `assay new mine` to write a strategy. "
+    "Each command takes --help and --json.",
+    {
+        "Start": [demo.demo, new.new, sources.check, sources.backtest, doctor.doctor],
+        "Keep a home and its prices": [
+            homes.init,
+            homes.status,
+            Group(
+                "data",
+                "Read price files, and keep markets.",
+                [data.show, data.import_, fetch.fetch, data.simulate, data.list_],
+            ),
+        ],
+        "Get a verdict": [
+            strategies.submit,
+            search.evolve,
+            search.forge,
+            search.calls,
+            strategies.list_,
+            strategies.show,
+        ],
+        "Trade": [
+            strategies.paper,
+            run.run,
+            owner.approve,
+            strategies.demote,
+            owner.withdraw,
+            Group("chain", "Put a home on a chain.", [chain.deploy, chain.status]),
+        ],
+        "Audit": [
+            audit.export,
+            audit.verify,
+            drill.drill,
+            Group(
+                "registry",
+                "Read the registry from the chain alone.",
+                [registry.list_, registry.show],
+            ),
+        ],
+        "Analyse": [
+            analysis.metrics,
+            analysis.compare,
+            analysis.decay,
+            calibrate.calibrate,
+            Group(
+                "baseline",
+                "Hold sources to their own best results.",
+                [baseline.update, baseline.check, baseline.show],
+            ),
+        ],
+        "Run a server": [serve.serve, meter.meter],
+    },
 )
 
 
 def main() -> None:
+    if sys.platform == "win32":
+        sys.exit(USE_WSL)
     app(prog_name="assay")

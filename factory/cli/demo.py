@@ -181,7 +181,6 @@ def _trade(home: "Home", say: Say, quiet: bool) -> list[str | None]:
 
 def _conclude(value: dict[str, Any]) -> None:
     from assay.factory.cli import display, registry
-    from assay.strategies import template_path
 
     display.heading("4. The record, read back from the chain")
     for entry in value["registry"]:
@@ -195,11 +194,11 @@ def _conclude(value: dict[str, Any]) -> None:
         )
     )
     display.heading("Next, with a strategy of your own")
-    home, template = shlex.quote(value["home"]), shlex.quote(str(template_path("channel_breakout")))
+    home = shlex.quote(value["home"])
     # After `make demo` the command is not on the path.
     assay = "assay" if shutil.which("assay") else shlex.quote(sys.argv[0])
     for line in (
-        f"cp {template} mine.py",
+        f"{assay} new mine",
         f"{assay} check mine.py",
         f"{assay} backtest mine.py --prices YOUR_PRICES.csv",
         f"{assay} submit mine.py --market ETH --home {home}",

@@ -4,13 +4,14 @@ import inspect
 import json
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
 from assay.factory.cli import price_flags
 
@@ -36,29 +37,89 @@ class Answer:
     failed: bool = False
 
 
-def remember_home(
-    context: typer.Context,
-    home: Annotated[
-        Path | None, typer.Option(metavar="DIR", envvar="ASSAY_HOME", help="The home.")
-    ] = None,
-) -> None:
-    context.obj = home
+Command = Callable[..., Answer]
+
+
+@dataclass(frozen=True)
+class Group:
+    """Commands under one name, as in `assay data show`."""
+
+    name: str
+    summary: str
+    commands: Sequence[Command]
 
 
 def folder(home: Path | None) -> Path:
     return (home or Path(".assay")).expanduser()
 
 
-def group(summary: str, *functions: Callable[..., Answer]) -> typer.Typer:
-    app = typer.Typer(
-        help=summary, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
-    )
-    for function in functions:
-        _add_command(app, function)
+def application(summary: str, sections: Mapping[str, Sequence[Command | Group]]) -> typer.Typer:
+    """Its help lists the commands under the headings of `sections`."""
+    app = _typer(summary)
+    app.callback()(_before_any_command)
+    for heading, entries in sections.items():
+        for entry in entries:
+            if isinstance(entry, Group):
+                inner = _typer(entry.summary)
+                for function in entry.commands:
+                    _add_command(inner, function, "Commands")
+                app.add_typer(inner, name=entry.name, rich_help_panel=heading)
+            else:
+                _add_command(app, entry, heading)
     return app
 
 
-def _add_command(app: typer.Typer, function: Callable[..., Answer]) -> None:
+class _Headed(TyperGroup):
+    """Typer shows headings only through Rich, which is slow to import."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for name, command in self.commands.items():
+            assert isinstance(command, TyperCommand | TyperGroup)
+            row = name.ljust(width), command.get_short_help_str(limit=sys.maxsize)
+            sections.setdefault(str(command.rich_help_panel), []).append(row)
+        for heading, rows in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(rows)
+
+
+def _typer(summary: str) -> typer.Typer:
+    return typer.Typer(
+        cls=_Headed,
+        help=summary,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"max_content_width": 100},
+    )
+
+
+def _print_version(context: typer.Context, asked: bool) -> None:
+    if asked and not context.resilient_parsing:
+        from importlib.metadata import version
+
+        print(f"assay {version('assay')}")
+        raise typer.Exit
+
+
+def _before_any_command(
+    context: typer.Context,
+    home: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", envvar="ASSAY_HOME", help="The folder of your markets and records."
+        ),
+    ] = None,
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    context.obj = home
+
+
+def _add_command(app: typer.Typer, function: Command, heading: str) -> None:
     """Add a function as a command that takes --json. It is told so if it has `as_json`.
 
     In place of a parameter `hints`, the command gets the flags for reading a price file.
@@ -101,7 +162,7 @@ def _add_command(app: typer.Typer, function: Callable[..., Answer]) -> None:
     ]
     run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {one.name: one.annotation for one in parameters}
-    app.command(function.__name__.rstrip("_"))(run)
+    app.command(function.__name__.rstrip("_"), rich_help_panel=heading)(run)
 
 
 def failure(error: Exception, **more: Any) -> Answer:

@@ -12,6 +12,8 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
 
+from circle.web3 import configurations as accounts
+from circle.web3 import developer_controlled_wallets as wallets
 from eth_account import Account
 from eth_account.messages import encode_typed_data
 from eth_keys.exceptions import BadSignature
@@ -136,7 +138,6 @@ class CircleSigner:
     @cached_property
     def _client(self) -> Any:
         """Not by the SDK's init helper, which asks Circle's public host whatever it is told."""
-        wallets, accounts = _sdk()
 
         def client(sdk: Any, **more: str) -> Any:
             settings = sdk.Configuration(host=self._url, access_token=self._api_key, **more)
@@ -157,7 +158,6 @@ class CircleSigner:
     @contextmanager
     def _explaining(self) -> Iterator[Any]:
         """Causes are dropped, since the SDK's errors repeat whatever the server said."""
-        wallets, accounts = _sdk()
         try:
             yield wallets
         except (wallets.ApiException, accounts.ApiException) as error:
@@ -176,15 +176,6 @@ class CircleSigner:
         secrets = (self._api_key, self._api_key.rpartition(":")[2], self._secret)
         hidden = re.sub("|".join(map(re.escape, filter(None, secrets))), "...", text, flags=re.I)
         return re.sub(r"[^!-~]+", " ", hidden).strip()[:200]
-
-
-def _sdk() -> tuple[Any, Any]:
-    try:
-        from circle.web3 import configurations, developer_controlled_wallets
-    except ImportError:
-        text = "Circle's SDK is not installed. Install Assay with its `circle` extra."
-        raise RegistryError("circle_missing", text) from None
-    return developer_controlled_wallets, configurations
 
 
 def _setting(name: str, given: str, pattern: str, wanted: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from RestrictedPython.transformer import INSPECT_ATTRIBUTES
 
-from assay.sandbox.catalogue import SIGNATURES
+from assay.sandbox.catalogue import SIGNATURES, STUB_MODULE
 from assay.sandbox.child import vocabulary
 from assay.sandbox.child.tree import Scope, Visit
 from assay.sandbox.problems import Problem, suggestion
@@ -67,6 +67,7 @@ _IMPORT_HINTS = {
         "There is no clock or date. Use bar.minute, bar.hour and bar.weekday.",
     ),
     "dataclasses": "Write a class with an __init__.",
+    STUB_MODULE: f"It is for editors. Under if TYPE_CHECKING:, write from {STUB_MODULE} import *",
 }
 
 
@@ -138,8 +139,10 @@ class _Rules:
         for alias in node.names:
             yield from _check_module(alias.name)
 
-    def check_ImportFrom(self, node: ast.ImportFrom, _: Visit) -> _Findings:
+    def check_ImportFrom(self, node: ast.ImportFrom, visit: Visit) -> _Findings:
         module = "." * node.level + (node.module or "")
+        if module == STUB_MODULE and _is_for_editors(visit):
+            return
         yield from _check_module(module)
         for alias in node.names:
             if alias.name != "*":
@@ -199,6 +202,14 @@ class _Rules:
             yield code, f"{name} is not allowed. {remedy}"
         elif name not in vocabulary.BUILTINS:
             yield "unknown_name", f"{name} is not defined.{_name_remedy(name, visit.scope)}"
+
+
+def _is_for_editors(visit: Visit) -> bool:
+    """Whether a statement stands under `if TYPE_CHECKING:`, where Python does not run it."""
+    match visit.parent:
+        case ast.If(test=ast.Name(id=name) | ast.Attribute(attr=name), body=body):
+            return name == "TYPE_CHECKING" and visit.node in body
+    return False
 
 
 def _check_module(module: str) -> _Findings:

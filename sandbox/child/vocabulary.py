@@ -5,6 +5,8 @@ import collections
 import math
 import statistics
 
+from assay.sandbox.catalogue import STUB_MODULE
+
 FILENAME = "<strategy>"
 
 # A letter to Python, but the parser folds it to "a", so no name in a source can contain it.
@@ -65,4 +67,6 @@ def is_dunder(name: str) -> bool:
 
 def imported_names(module: str, name: str) -> list[str]:
     """What `from module import name` brings in, where the name may be a star."""
+    if module == STUB_MODULE:
+        return []
     return list(MODULES.get(module, ())) if name == "*" else [name]

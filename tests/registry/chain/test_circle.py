@@ -1,7 +1,6 @@
 import json
 import logging
 import socket
-import sys
 import traceback
 import uuid
 
@@ -204,8 +203,3 @@ def test_the_server_refuses_a_ciphertext_that_it_has_seen(circle):
         session.trust_env = False
         again = session.post(circle.url + path, json=body, headers=headers, timeout=10)
     assert (again.status_code, again.json()["code"]) == (400, 156004)
-
-
-def test_without_the_sdk_the_extra_is_named(circle, monkeypatch):
-    monkeypatch.setitem(sys.modules, "circle.web3", None)
-    assert refusal(lambda: signer(circle).address).code == "circle_missing"
