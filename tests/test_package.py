@@ -1,20 +1,80 @@
+"""What is built for a release: its files, its dependencies and its public names."""
+
+import ast
 import re
+import shutil
+import subprocess
+import sys
+import tarfile
 import tomllib
+import zipfile
+from importlib.metadata import packages_distributions
 from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from assay import factory, sandbox
 
 ROOT = Path(__file__).parents[1]
+PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+FOLDERS = list(PYPROJECT["tool"]["setuptools"]["package-dir"].values())
 
 
-def test_every_folder_of_source_is_listed_for_the_wheel():
-    setuptools = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]
-    folders = {
-        ".".join(["assay", *path.parent.relative_to(ROOT).parts])
-        for top in setuptools["package-dir"].values()
-        for path in (ROOT / top).rglob("*.py")
+def tracked(*paths):
+    if not (ROOT / ".git").exists():
+        pytest.skip("this is no git checkout")
+    names = subprocess.check_output(["git", "ls-files", *paths], cwd=ROOT, text=True).splitlines()
+    return {name for name in names if (ROOT / name).exists()}
+
+
+def build(kind, folder):
+    script = f"from setuptools import build_meta; build_meta.build_{kind}('dist')"
+    subprocess.run([sys.executable, "-c", script], cwd=folder, check=True)
+    (built,) = (folder / "dist").iterdir()
+    return built
+
+
+def test_the_wheel_built_from_the_sdist_holds_every_file_of_the_source(tmp_path):
+    source = tracked(*FOLDERS)
+    for name in (*source, "pyproject.toml", "README.md", "LICENSE"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, tmp_path / name)
+    with tarfile.open(build("sdist", tmp_path)) as sdist:
+        sdist.extraction_filter = lambda member, _: member
+        sdist.extractall("unpacked")
+    (unpacked,) = Path("unpacked").iterdir()
+    with zipfile.ZipFile(build("wheel", unpacked)) as wheel:
+        names = set(wheel.namelist())
+
+    about = {name for name in names if re.match(r"assay-[^/]+\.dist-info/", name)}
+    assert names - about == {f"assay/{name}" for name in source}
+    assert any(name.endswith("/licenses/LICENSE") for name in about)
+
+
+def imported_by(path):
+    for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield node.module.partition(".")[0]
+
+
+def test_every_package_that_the_source_imports_is_a_declared_dependency():
+    project = PYPROJECT["project"]
+    lists = [project["dependencies"], *project["optional-dependencies"].values()]
+    declared = {canonicalize_name(Requirement(line).name) for lines in lists for line in lines}
+    paths = (path for folder in FOLDERS for path in (ROOT / folder).rglob("*.py"))
+    modules = {module for path in paths for module in imported_by(path)}
+    providers = packages_distributions()
+    undeclared = {
+        module
+        for module in modules - {"assay", *sys.stdlib_module_names}
+        if declared.isdisjoint(map(canonicalize_name, providers.get(module, [module])))
     }
-    assert folders == set(setuptools["packages"])
+    assert {"numpy", "talib"} <= modules
+    assert not undeclared
 
 
 def test_every_public_name_resolves():
