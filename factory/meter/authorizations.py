@@ -11,7 +11,7 @@ from sqlalchemy import select
 
 from assay.factory.meter.books import CREDIT, HOLD
 from assay.registry.ledger import Transaction
-from assay.registry.ledger.meter_tables import AuthorizationRow, EntryRow, SettlementRow
+from assay.registry.ledger.tables import AuthorizationRow, EntryRow, SettlementRow
 
 PAID, DRAWN, FAILED = "paid", "drawn", "failed"
 

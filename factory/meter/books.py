@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, case, func, select
 from assay.factory.home import Home
 from assay.factory.refusal import Refusal
 from assay.registry.ledger import Transaction
-from assay.registry.ledger.meter_tables import EntryRow
+from assay.registry.ledger.tables import EntryRow
 
 DOLLAR = 10**6
 CREDIT, DEBIT, HOLD, RELEASE = "credit", "debit", "hold", "release"

@@ -11,7 +11,7 @@ from assay.factory.home import Home
 from assay.factory.meter import books, tickets
 from assay.factory.search.candidates import Candidate
 from assay.registry.ledger import Transaction, queries
-from assay.registry.ledger.meter_tables import EntryRow
+from assay.registry.ledger.tables import EntryRow
 from assay.sandbox import SourceError
 
 # An account that fills itself keeps this many backtests in hand, for commands that run at once.

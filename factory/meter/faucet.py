@@ -12,7 +12,7 @@ from assay.factory.home import Home
 from assay.factory.meter import books, charges
 from assay.factory.refusal import Refusal
 from assay.registry.ledger import Transaction
-from assay.registry.ledger.meter_tables import GrantRow
+from assay.registry.ledger.tables import GrantRow
 from assay.sandbox.bars import DAY
 
 MOST_A_CLIENT, MOST_A_DAY, MOST_EVER = 3, 100, 5_000

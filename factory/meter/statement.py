@@ -13,8 +13,7 @@ from assay.factory.meter import authorizations, books
 from assay.factory.meter.books import CREDIT, DEBIT, HOLD, RELEASE
 from assay.registry import RegistryError
 from assay.registry.ledger import Transaction
-from assay.registry.ledger.meter_tables import AuthorizationRow, EntryRow, SettlementRow
-from assay.registry.ledger.tables import MarketRow
+from assay.registry.ledger.tables import AuthorizationRow, EntryRow, MarketRow, SettlementRow
 
 Record = dict[str, Any]
 

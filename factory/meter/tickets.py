@@ -4,7 +4,7 @@ from assay.factory.home import Home
 from assay.factory.meter import authorizations, books
 from assay.factory.meter.books import DEBIT, HOLD, RELEASE
 from assay.registry.ledger import Transaction
-from assay.registry.ledger.meter_tables import EntryRow
+from assay.registry.ledger.tables import EntryRow
 
 
 def hold(home: Home, db: Transaction, account: str | None, ticket: str) -> None:

@@ -16,7 +16,7 @@ from assay.factory.meter.terms import PaymentError, Tender, Terms
 from assay.registry import RegistryError
 from assay.registry.chain import interfaces, rpc
 from assay.registry.ledger import Transaction
-from assay.registry.ledger.meter_tables import AuthorizationRow
+from assay.registry.ledger.tables import AuthorizationRow
 
 # For this long, an accepted submission that is not stored yet has a claim on its payer's balance.
 _CLAIM_SECONDS = 60

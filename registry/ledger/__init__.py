@@ -1,7 +1,6 @@
 """A home's records. Raw series are stored, scores are derived, and nothing is deleted."""
 
-from assay.registry.ledger import meter_tables
 from assay.registry.ledger.database import Ledger, Transaction
 from assay.registry.ledger.lifecycle import Stage
 
-__all__ = ["Ledger", "Stage", "Transaction", "meter_tables"]
+__all__ = ["Ledger", "Stage", "Transaction"]

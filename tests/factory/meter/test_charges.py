@@ -13,7 +13,7 @@ from assay.factory.meter.till import Till
 from assay.factory.refusal import Refusal
 from assay.factory.research import generations, model_calls
 from assay.factory.search.evolution import Plan
-from assay.registry.ledger.meter_tables import AuthorizationRow, EntryRow
+from assay.registry.ledger.tables import AuthorizationRow, EntryRow
 from assay.sandbox import InputError
 from foundry import anvil
 from homes import evolve, fates, rows, submit

@@ -6,7 +6,7 @@ from sqlalchemy import func, select
 
 from assay.factory.meter import faucet
 from assay.factory.refusal import Refusal
-from assay.registry.ledger.meter_tables import GrantRow
+from assay.registry.ledger.tables import GrantRow
 from support import DAY
 
 

@@ -14,7 +14,7 @@ from assay.factory import pipeline
 from assay.factory.meter.counter import Counter
 from assay.factory.meter.facilitator import Facilitator
 from assay.registry.chain import fees
-from assay.registry.ledger.meter_tables import AuthorizationRow
+from assay.registry.ledger.tables import AuthorizationRow
 from assay.sandbox import JailError
 from homes import rows
 from support import source

@@ -3,7 +3,10 @@
 from sqlalchemy import ForeignKey, Index, Integer, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column
 
-from assay.registry.ledger.tables import Id, Row
+from assay.registry.ledger.tables.base import (
+    Id,
+    Row,
+)
 
 
 class AuthorizationRow(Row):

@@ -1,0 +1,55 @@
+"""The clock, the markets, their bars and their splits."""
+
+from sqlalchemy.orm import Mapped, mapped_column
+
+from assay.registry.ledger.tables.base import Id, Json, MarketName, Row
+
+
+class ClockRow(Row):
+    """The only row. A live home, which reads the wall clock, has no `replay_time`."""
+
+    __tablename__ = "clock"
+
+    id: Mapped[Id]
+    replay_time: Mapped[int | None]
+
+
+class MarketRow(Row):
+    __tablename__ = "markets"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    bar_seconds: Mapped[int]
+    fee_bps: Mapped[float]
+    slippage_bps: Mapped[float]
+    gas: Mapped[float]
+    # How the prices were generated, or null for real ones.
+    simulation: Mapped[Json | None]
+    # Where new bars come from, and why its vaults may not trade just now.
+    feed: Mapped[Json | None]
+    hold: Mapped[str | None]
+
+
+class BarBlockRow(Row):
+    """A run of a market's bars, packed."""
+
+    __tablename__ = "bar_blocks"
+
+    market: Mapped[MarketName] = mapped_column(primary_key=True)
+    first_time: Mapped[int] = mapped_column(primary_key=True)
+    bars: Mapped[bytes]
+
+
+class SplitRow(Row):
+    """Never changed. A market's latest split is in force, and the earlier ones are retired."""
+
+    __tablename__ = "splits"
+
+    id: Mapped[Id]
+    market: Mapped[MarketName] = mapped_column(index=True)
+    search_start: Mapped[int]
+    search_end: Mapped[int]
+    sealed_start: Mapped[int]
+    sealed_end: Mapped[int]
+    first_bar_time: Mapped[int]
+    bar_count: Mapped[int]
+    bars_digest: Mapped[str]

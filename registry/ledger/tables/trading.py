@@ -1,0 +1,86 @@
+"""Seats, vaults and what they did."""
+
+from sqlalchemy import ForeignKey, Integer
+from sqlalchemy.orm import Mapped, mapped_column
+
+from assay.registry.ledger.tables.base import CodeHash, Id, Json, MarketName, Row
+from assay.registry.ledger.tables.columns import Amount
+
+
+class SeatRow(Row):
+    """`evidence` is the exact text whose hash is on chain. `decisions` run from the first bar."""
+
+    __tablename__ = "seats"
+
+    code_hash: Mapped[CodeHash] = mapped_column(primary_key=True)
+    evidence: Mapped[str]
+    forward_evidence: Mapped[str | None]
+    registered_at: Mapped[int | None]
+    decisions: Mapped[bytes]
+    post_mortem: Mapped[str | None]
+
+
+class ChampionRow(Row):
+    """A market's latest row points to its champion."""
+
+    __tablename__ = "champions"
+
+    id: Mapped[Id]
+    market: Mapped[MarketName] = mapped_column(index=True)
+    code_hash: Mapped[CodeHash]
+    time: Mapped[int]
+
+
+class VaultRow(Row):
+    """`allocation` is in the cash token's smallest units. `policy` is that of the latest term."""
+
+    __tablename__ = "vaults"
+
+    code_hash: Mapped[CodeHash] = mapped_column(primary_key=True)
+    address: Mapped[str]
+    trader: Mapped[str]
+    # The addresses of its tokens, venue and oracle, and its price's id. They never change.
+    pair: Mapped[Json]
+    labels: Mapped[list[str]]
+    allocation: Mapped[int] = mapped_column(Amount)
+    term: Mapped[int]
+    policy: Mapped[Json | None]
+    first_bar_time: Mapped[int]
+    scanned_block: Mapped[int]
+    asset_decimals: Mapped[int]
+    cash_decimals: Mapped[int]
+
+
+class ReceiptRow(Row):
+    """A signed receipt. The columns after `signature` are not signed."""
+
+    __tablename__ = "receipts"
+
+    code_hash: Mapped[CodeHash] = mapped_column(primary_key=True)
+    sequence: Mapped[int] = mapped_column(primary_key=True)
+    bar_time: Mapped[int]
+    bars_digest: Mapped[str]
+    target: Mapped[float]
+    kind: Mapped[str]
+    transaction: Mapped[str | None]
+    previous: Mapped[str | None]
+    digest: Mapped[str]
+    signature: Mapped[str]
+    intent_id: Mapped[int | None] = mapped_column(Integer, ForeignKey("intents.id"), index=True)
+    reached_target: Mapped[bool]
+    # The amounts of the swap, or the name of the refusal.
+    detail: Mapped[Json]
+
+
+class NoticeRow(Row):
+    """Something for the operator, about a market or a code hash. A `key` is told only once."""
+
+    __tablename__ = "notices"
+
+    id: Mapped[Id]
+    key: Mapped[str | None] = mapped_column(index=True)
+    kind: Mapped[str]
+    subject: Mapped[str]
+    body: Mapped[Json]
+    # Whether the webhook has yet to accept it.
+    is_due: Mapped[bool]
