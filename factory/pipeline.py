@@ -17,8 +17,8 @@ from threading import Event
 from typing import TYPE_CHECKING
 
 from assay import sandbox
-from assay.factory.gate import arena, fits, holdout, trials
-from assay.factory.gate.arena import Arena
+from assay.factory.gate import arenas, fits, holdout, trials
+from assay.factory.gate.arenas import Arena
 from assay.factory.gate.attempts import Trial, attempt
 from assay.factory.gate.workers import Workers
 from assay.factory.home import Home
@@ -53,20 +53,20 @@ def submit(
 
     What the meter holds for the `ticket` pays for it. With no ticket, the operator pays.
     """
-    field = arena.current(home, market)
-    fitted = fits.fit(field.search, typed) if fit else None
+    arena = arenas.current(home, market)
+    fitted = fits.fit(arena.search, typed) if fit else None
     candidate = Candidate(typed, origin, parameters=fitted.parameters if fitted else {})
     try:
-        trial = _known(home, field, candidate) or attempt(field.search, candidate)
+        trial = _known(home, arena, candidate) or attempt(arena.search, candidate)
     except InputError:  # Nothing was tried.
         if ticket is not None:
             with home.ledger.write() as db:
                 tickets.release(db, ticket)
         raise
-    bill = charges.bill(home, books.SUBMIT, field.market.name, [trial], ticket)
+    bill = charges.bill(home, books.SUBMIT, arena.market.name, [trial], ticket)
     with home.ledger.write() as db:
-        bill.pay(db, trials.record(db, field, [trial], home.now(db), fitted=fitted))
-    holdout.open_for(home, field, trial.code_hash)
+        bill.pay(db, trials.record(db, arena, [trial], home.now(db), fitted=fitted))
+    holdout.open_for(home, arena, trial.code_hash)
     _seat(home)
     return trial
 
@@ -76,9 +76,9 @@ def evolve(home: Home, market: str, plan: Plan, workers: Workers, progress: Prog
     with home.alone("search", "searching"):
         generation = generations.begin(home, market, plan)
         if not (repeated := generation.row.report is not None):
-            field, known, chosen = search(home, generation, workers, progress)
+            arena, known, chosen = search(home, generation, workers, progress)
             _seat(home)
-            report.store(home, generation, report.build(home, generation, field, known, chosen))
+            report.store(home, generation, report.build(home, generation, arena, known, chosen))
         stored = generation.row.report or {}
         return report.as_of_now(home, stored) | {
             "trials": generation.trials - generation.trials_before,
@@ -91,62 +91,62 @@ def search(
     home: Home, generation: Generation, workers: Workers, progress: Progress
 ) -> tuple[Arena, Knowledge, list[Member]]:
     """A generation's rounds and its holdout: all of it that needs no chain."""
-    field, plan = generation.arena, generation.plan
-    known = knowledge.load(home, field)
-    with workers.on(field.search) as attempt_all:
+    arena, plan = generation.arena, generation.plan
+    known = knowledge.load(home, arena)
+    with workers.on(arena.search) as attempt_all:
         while (proposal := generation.next_round(home, known)) is not None:
             charges.cover(home, books.EVOLVE, backtests=len(proposal.candidates))
             tried = []
             for trial in attempt_all(proposal.candidates):
                 tried.append(trial)
                 progress(min(generation.trials + len(tried), plan.candidates), plan.candidates)
-            bill = charges.bill(home, books.EVOLVE, field.market.name, tried)
+            bill = charges.bill(home, books.EVOLVE, arena.market.name, tried)
             with home.ledger.write() as db:
                 entered = trials.record(
-                    db, field, tried, home.now(db), known.population, generation.row.id
+                    db, arena, tried, home.now(db), known.population, generation.row.id
                 )
                 bill.pay(db, entered)
                 generation.add_round(db, known, proposal, entered)
-    return _finish(home, field, known, generation.scored, plan.most_seats)
+    return _finish(home, arena, known, generation.scored, plan.most_seats)
 
 
 def forge(home: Home, smith: "Forge", progress: Progress) -> Report:
     """Ask a model for sources, one at a time. The entrance's problems go back to it."""
     with home.alone("forge", "asking a model"):
-        field = arena.current(home, smith.market)
-        known = knowledge.load(home, field)
-        for candidate in smith.candidates(field, known, progress):
-            trial = attempt(field.search, candidate)
-            bill = charges.bill(home, books.FORGE, field.market.name, [trial])
+        arena = arenas.current(home, smith.market)
+        known = knowledge.load(home, arena)
+        for candidate in smith.candidates(arena, known, progress):
+            trial = attempt(arena.search, candidate)
+            bill = charges.bill(home, books.FORGE, arena.market.name, [trial])
             with home.ledger.write() as db:
-                entered = trials.record(db, field, [trial], home.now(db), known.population)
+                entered = trials.record(db, arena, [trial], home.now(db), known.population)
                 bill.pay(db, entered)
                 smith.learn(db, trial, entered)
-        field, _, chosen = _finish(home, field, known, smith.untested(field), most_seats=None)
+        arena, _, chosen = _finish(home, arena, known, smith.untested(arena), most_seats=None)
         _seat(home)
-        return smith.report(field, chosen)
+        return smith.report(arena, chosen)
 
 
 def _finish(
-    home: Home, field: Arena, known: Knowledge, scored: list[str], most_seats: int | None
+    home: Home, arena: Arena, known: Knowledge, scored: list[str], most_seats: int | None
 ) -> tuple[Arena, Knowledge, list[Member]]:
     """The fittest go to the holdout. If a split has come since, they are scored on it first."""
     fittest = finalists.ranked(known, scored)
-    if (latest := arena.in_force(home, field)) is not field:
-        field, known = latest, knowledge.load(home, latest)
-        tried = [attempt(field.search, one.as_candidate()) for one in fittest[: finalists.CARRIED]]
+    if (latest := arenas.in_force(home, arena)) is not arena:
+        arena, known = latest, knowledge.load(home, latest)
+        tried = [attempt(arena.search, one.as_candidate()) for one in fittest[: finalists.CARRIED]]
         with home.ledger.write() as db:
-            trials.record(db, field, tried, home.now(db), known.population)
+            trials.record(db, arena, tried, home.now(db), known.population)
         fittest = finalists.ranked(known, [trial.code_hash for trial in tried])
-    return field, known, finalists.test(home, field, known, fittest, most_seats)
+    return arena, known, finalists.test(home, arena, known, fittest, most_seats)
 
 
-def _known(home: Home, field: Arena, candidate: Candidate) -> Trial | None:
+def _known(home: Home, arena: Arena, candidate: Candidate) -> Trial | None:
     """A hash that has been judged is not run again."""
     with suppress(SourceError):
-        strategy = sandbox.check(candidate.source, candidate.parameters, field.market.name)
+        strategy = sandbox.check(candidate.source, candidate.parameters, arena.market.name)
         with home.ledger.read() as db:
-            if trials.judged(db, [strategy.code_hash], field.split.id):
+            if trials.judged(db, [strategy.code_hash], arena.split.id):
                 return Trial(candidate, strategy.source)
     return None
 
