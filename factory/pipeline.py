@@ -6,9 +6,10 @@ scored -> paper                    it passed the sealed holdout, or the operator
 paper  -> ready -> live            it passed the forward gate, and a vault was funded
 paper, ready, live -> demoted      final; the post-mortem goes on chain
 
-Whoever wrote a source, it takes the same steps: `attempt` runs it in the jail, `trials.record`
-counts it as the meter charges for it, `holdout.open_for` may test it on the sealed bars, and
-`_seat` registers a pass.
+A source enters by `submit`, `evolve` or `forge`. Whoever wrote it, it takes the same steps:
+`attempt` runs it in the jail, `trials.record` counts it as the meter charges for it,
+`holdout.open_for` may test it on the sealed bars, and `_seat` registers a pass. From there `run`
+takes it forward, bar by bar, until a rule or the operator demotes it.
 """
 
 from collections.abc import Callable
@@ -172,6 +173,14 @@ def run(
     stop: Event | None = None,
 ) -> None:
     """Trade the seats on paper, fund those that pass the forward gate, and demote by the rules.
+
+    At each bar that closes, for each seat:
+
+    1. `Desk.prepare` gets the strategy's decision from the jail, and extends its paper record.
+    2. `Desk.judge` holds that record to `scoring.forward`: it may become ready, or be demoted.
+    3. `Desk.trade` funds or renews its vault (off the dev chain, the owner does, through
+       `trading.owner`), trades towards the target, and signs a receipt.
+    4. After a demotion, `demotion.wind_down` publishes the post-mortem and sells out.
 
     This moves a replay home's clock. `service.running` does the same for a live one.
     """
