@@ -6,7 +6,7 @@ from typing import Any
 import tomlkit
 from web3 import Web3
 
-from assay.factory import networks, settings
+from assay.factory import networks, records, settings
 from assay.factory.home import SETTINGS, Home
 from assay.factory.trading import publishing
 from assay.registry import RegistryError
@@ -58,13 +58,15 @@ def of_node(changes: dict[str, str]) -> Record:
     web3 = rpc.connect_url(network.rpc_url)
     with rpc.explaining():
         rpc.check_preset(network, web3.eth.chain_id)
-        return _node(web3, network, {}) | {"roles": [], "contracts": [], "pending": []}
+        node = _node(web3, network, {})
+    return node | {"labels": [], "roles": [], "contracts": [], "pending": []}
 
 
 def of_home(home: Home) -> Record:
     chain = home.chain
     with home.ledger.read() as db:
         deployed = db.query(ContractRow).order_by(ContractRow.label).all()
+        labels = records.home_labels(home, db)
     tokens = {}
     if cash := networks.cash_address(home.settings.chain):
         tokens["cash"] = cash
@@ -74,6 +76,7 @@ def of_home(home: Home) -> Record:
         node = _node(chain.web3, chain.network, tokens)
         roles = [_role(chain, role, node["tokens"]) for role in Role]
     return node | {
+        "labels": labels,
         "roles": roles,
         "contracts": [{"label": row.label, "address": row.address} for row in deployed],
         "pending": [

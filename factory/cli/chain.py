@@ -49,9 +49,10 @@ def _show(value: dict[str, Any]) -> None:
     from assay.factory.cli import display
 
     kind = "the home's dev chain" if value["dev_chain"] else value["preset"]
+    name = f"{value['chain_id']}{f', {kind}' if kind else ''}"
     display.pairs(
         {
-            "Chain": f"{value['chain_id']}{f', {kind}' if kind else ''}",
+            "Chain": display.labelled(name, value["labels"]),
             "Block": f"{value['block']:,}, at {value['time']}",
             "Gas price": f"{value['gas_price_gwei']:,.2f} gwei",
         }

@@ -22,10 +22,8 @@ def status(home: Home) -> Record:
             db.scalar(select(func.count()).select_from(table)) or 0
             for table in (t.SeatRow, t.TrialRow)
         )
-        of_vaults = {label for labels in db.scalars(select(t.VaultRow.labels)) for label in labels}
         known = [_market(home, db, name) for name in store.names(db)]
         registry = db.get(t.ContractRow, t.REGISTRY)
-        simulated = any(market["simulated"] for market in known)
         scored = forecast.pooled(
             forecast.score(seat.evidence.forecast, seat.record.account)
             for market in known
@@ -35,7 +33,7 @@ def status(home: Home) -> Record:
             "home": str(home.folder.resolve()),
             "clock": "replay" if home.is_replay else "live",
             "now": iso(home.now(db)),
-            "labels": home.labels(simulated=simulated) + sorted(of_vaults),
+            "labels": home_labels(home, db),
             "markets": known,
             "trials": tried,
             "stages": {stage.value: counts.get(stage, 0) for stage in Stage},
@@ -45,6 +43,13 @@ def status(home: Home) -> Record:
             "chain_id": registry and registry.chain_id,
             "registry": registry and registry.address,
         }
+
+
+def home_labels(home: Home, db: Transaction) -> list[str]:
+    """Those that apply to anything in the home."""
+    simulated = any(db.scalars(select(t.MarketRow.simulation)))
+    of_vaults = {label for labels in db.scalars(select(t.VaultRow.labels)) for label in labels}
+    return home.labels(simulated=simulated) + sorted(of_vaults)
 
 
 def markets(home: Home) -> list[Record]:

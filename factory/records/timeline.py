@@ -30,8 +30,12 @@ def last_event_id(home: Home) -> int:
 
 
 def model_calls(home: Home) -> list[Record]:
+    query = select(t.ModelCallRow, t.MarketRow.simulation).join(t.MarketRow)
     with home.ledger.read() as db:
-        return [*map(_model_call, db.scalars(select(t.ModelCallRow).order_by(t.ModelCallRow.id)))]
+        return [
+            _model_call(row) | {"labels": home.labels(simulated=simulation is not None)}
+            for row, simulation in db.execute(query.order_by(t.ModelCallRow.id))
+        ]
 
 
 def model_calls_for(db: Transaction, code_hash: str) -> list[Record]:

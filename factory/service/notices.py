@@ -76,13 +76,16 @@ class Notices:
             strategy = db.get(StrategyRow, subject)
             market = db.get_one(MarketRow, strategy.market if strategy else subject)
             labels = home.labels(simulated=market.simulation is not None)
+            labels += queries.vault_labels(db, subject)
+            name = subject[:10] if strategy else subject
+            name += f" [{', '.join(labels)}]" * bool(labels)  # A chat shows the text alone.
             body: dict[str, Any] = {
                 "event": kind,
                 "time": iso(home.now(db)),
                 "market": market.name,
                 "code_hash": strategy and strategy.code_hash,
-                "labels": labels + queries.vault_labels(db, subject),
-                "text": f"{subject[:10] if strategy else subject} {kind.replace('_', ' ')}: {text}",
+                "labels": labels,
+                "text": f"{name} {kind.replace('_', ' ')}: {text}",
             }
             is_due = webhook.address(home) is not None
             db.add(NoticeRow(key=key, kind=kind, subject=subject, body=body, is_due=is_due))

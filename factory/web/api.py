@@ -4,7 +4,6 @@ import json
 from typing import Annotated, cast
 
 from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request
-from sqlalchemy import select
 
 from assay import contracts
 from assay.factory import networks, records
@@ -16,7 +15,7 @@ from assay.factory.web.site import ThisSite
 from assay.registry.chain.node import CHAIN_ID, DevProvider, guests
 from assay.registry.chain.node.errors import PARSE_ERROR
 from assay.registry.ledger import Stage
-from assay.registry.ledger.tables import REGISTRY, ContractRow, MarketRow
+from assay.registry.ledger.tables import REGISTRY, ContractRow
 from assay.sandbox.baking import MARKET_NAME
 
 _CALL = {"jsonrpc": "2.0", "id": 1, "method": "eth_blockNumber", "params": []}
@@ -65,8 +64,7 @@ def chain(site: ThisSite) -> Json:
     """What it takes to read the registry without this API."""
     home, network = site.home, networks.network_of(site.home.settings.chain)
     with home.ledger.read() as db:
-        row = db.get(ContractRow, REGISTRY)
-        simulated = any(db.scalars(select(MarketRow.simulation)))
+        row, labels = db.get(ContractRow, REGISTRY), records.home_labels(home, db)
     expected = CHAIN_ID if network.is_dev else network.preset and network.preset.chain_id
     return Json(
         {
@@ -74,7 +72,7 @@ def chain(site: ThisSite) -> Json:
             "registry": row and row.address,
             "registry_abi": row.abi if row else contracts.load("StrategyRegistry").abi,
             "rpc": "/rpc" if network.is_dev else None,
-            "labels": home.labels(simulated=simulated),
+            "labels": labels,
         }
     )
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
+from assay.factory import records
 from assay.factory.web.pages import archive, listing, memory, overview, paging, rendering
 from assay.factory.web.pages.memory import ThisMemory
 from assay.factory.web.pages.shelf import NotReady
@@ -25,7 +26,7 @@ def floor(request: Request, site: ThisSite, kept: ThisMemory) -> Response:
         page, rows = listing.strategies(db, asked, query.get("page", ""))
         events, seats = memory.last_event(db), memory.seats_mark(db)
         values = {
-            "labels": rendering.home_labels(home, db),
+            "labels": records.home_labels(home, db),
             "now": home.now(db),
             "post_mortems": overview.post_mortems(db),
         }

@@ -16,7 +16,7 @@ from assay.factory.web import guards
 from assay.factory.web.pages import assets, colouring, words
 from assay.factory.web.site import site_of
 from assay.registry.ledger import Transaction
-from assay.registry.ledger.tables import MarketRow, VaultRow
+from assay.registry.ledger.tables import MarketRow
 from assay.sandbox.bars import iso
 
 # plotly adds empty style elements, and fills them through the browser's object model.
@@ -77,13 +77,6 @@ def markets(db: Transaction) -> list[MarketRow]:
 
 def labels_by_market(home: Home, rows: list[MarketRow]) -> dict[str, list[str]]:
     return {row.name: home.labels(simulated=row.simulation is not None) for row in rows}
-
-
-def home_labels(home: Home, db: Transaction) -> list[str]:
-    """Those that apply to anything in the home."""
-    simulated = any(row.simulation is not None for row in markets(db))
-    of_vaults = {label for own in db.scalars(select(VaultRow.labels).distinct()) for label in own}
-    return home.labels(simulated=simulated) + sorted(of_vaults)
 
 
 def public_rpc(request: Request) -> str | None:
