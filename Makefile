@@ -51,7 +51,7 @@ screenshot: install ## Take the README's picture again
 # == Check at length
 
 installs: install ## Install with pip and uv, on two Pythons, and use each installation
-	$(BIN)/python benchmarks/installs.py --uv $(UV)
+	$(BIN)/python benchmarks/installs.py
 
 fuzz: install ## Fuzz the frame reader and the validator
 	FUZZ_EXAMPLES=10000 $(BIN)/pytest -n auto tests/sandbox/test_fuzz.py
