@@ -16,7 +16,7 @@ from assay.sandbox.fills import DEFAULT_CASH
 class Tried:
     """One set of parameters: the hash of the source with them baked in, and its run if it ran."""
 
-    key: str
+    code_hash: str
     run: Run | None
 
 

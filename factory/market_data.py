@@ -49,7 +49,7 @@ class Simulation:
             edge=self.edge,
             edge_days=None if self.edge_ends_day is None else self.days + self.edge_ends_day,
             regime=self.regime,
-            spells=self.episodes,
+            episodes=self.episodes,
         )
 
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from assay.factory.gate import arena
-from assay.factory.gate.arena import Arena
+from assay.factory.gate import arenas
+from assay.factory.gate.arenas import Arena
 from assay.factory.gate.holdout import passed_with
 from assay.factory.home import Home
 from assay.factory.refusal import Refusal
@@ -32,12 +32,12 @@ def load(home: Home, db: Transaction, row: StrategyRow) -> Unsealed:
             f"{row.code_hash[:10]} was rejected, so it has no results. See why with: "
             f"assay show {row.code_hash[:10]}",
         )
-    field = arena.of_split(home, db, queries.latest_score(db, row.code_hash).split_id)
-    decisions = field.searched(db, row.code_hash)
-    accounts = {SEARCH: field.search.trade(decisions, field.search.scored_from)}
-    if whole := passed_with(db, field, row.code_hash):
-        accounts[HOLDOUT] = field.trade_from(field.sealed_start, whole)
+    arena = arenas.of_split(home, db, queries.latest_score(db, row.code_hash).split_id)
+    decisions = arena.searched(db, row.code_hash)
+    accounts = {SEARCH: arena.search.trade(decisions, arena.search.scored_from)}
+    if whole := passed_with(db, arena, row.code_hash):
+        accounts[HOLDOUT] = arena.trade_from(arena.sealed_start, whole)
     if (seat := db.get(SeatRow, row.code_hash)) is not None:
-        forward = paper.on_record(home, db, seat, field.market.bars).account
+        forward = paper.on_record(home, db, seat, arena.market.bars).account
         accounts |= {FORWARD: forward} if len(forward.bars) else {}
-    return Unsealed(field, decisions, accounts)
+    return Unsealed(arena, decisions, accounts)

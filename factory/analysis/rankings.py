@@ -8,8 +8,8 @@ import numpy as np
 from sqlalchemy import func, select
 
 from assay import sandbox
-from assay.factory.gate import arena
-from assay.factory.gate.arena import Arena
+from assay.factory.gate import arenas
+from assay.factory.gate.arenas import Arena
 from assay.factory.home import Home
 from assay.factory.markets import store
 from assay.factory.refusal import Refusal
@@ -47,25 +47,25 @@ def rank(
 ) -> Record:
     """Each market's latest scores. Shown are the controls, and the `top` under any metric."""
     with home.ledger.read() as db:
-        fields = [_latest(home, db, name) for name in dict.fromkeys(markets or _scored(db))]
-        if not fields:
+        latest = [_latest(home, db, name) for name in dict.fromkeys(markets or _scored(db))]
+        if not latest:
             raise Refusal(
                 "no_run", "Nothing has been scored yet. Begin with: assay submit FILE --market NAME"
             )
         counted = select(func.count()).where(
-            ScoreRow.split_id.in_([one.split.id for one in fields])
+            ScoreRow.split_id.in_([one.split.id for one in latest])
         )
         whole, done = db.scalar(counted) or 1, 0
         ranked, tables = [], []
-        for field in fields:
-            own, entries = _settled(field, rules), []
-            for entry in _entries(db, field, own):
+        for arena in latest:
+            own, entries = _settled(arena, rules), []
+            for entry in _entries(db, arena, own):
                 entries.append(entry)
                 progress(min(done := done + 1, whole), whole)
-            ranked.append(_market(home, field, own, entries, top))
+            ranked.append(_market(home, arena, own, entries, top))
             tables.append({one.rule: one for one in reversed(entries)})
     return {
-        "labels": home.labels(simulated=any(one.market.simulated for one in fields)),
+        "labels": home.labels(simulated=any(one.market.simulated for one in latest)),
         "markets": ranked,
         "over_markets": _over_markets(tables, top),
     }
@@ -84,24 +84,24 @@ def _latest(home: Home, db: Transaction, market: str) -> Arena:
             "no_run",
             f"Nothing has been scored on {market}. Begin with: assay evolve --market {market}",
         )
-    return arena.of_split(home, db, split_id)
+    return arenas.of_split(home, db, split_id)
 
 
-def _settled(field: Arena, rules: Rules) -> Rules:
+def _settled(arena: Arena, rules: Rules) -> Rules:
     """An epoch is never shorter than a bar, and there must be enough of them to vary."""
-    bars = field.search.bars[field.search.scored_from :]
+    bars = arena.search.bars[arena.search.scored_from :]
     rules = replace(rules, epoch_seconds=max(rules.epoch_seconds, bars.bar_seconds))
     if len(boundary_marks(bars, rules.epoch_seconds)) <= _LEAST_EPOCHS:
         raise Refusal(
             "too_few_epochs",
-            f"The search span of {field.market.name} does not hold {_LEAST_EPOCHS} epochs of "
+            f"The search span of {arena.market.name} does not hold {_LEAST_EPOCHS} epochs of "
             f"{interval_name(rules.epoch_seconds)}. Give a shorter --epoch, or more history.",
         )
     return rules
 
 
-def _entries(db: Transaction, field: Arena, rules: Rules) -> Iterator[_Entry]:
-    span = field.search
+def _entries(db: Transaction, arena: Arena, rules: Rules) -> Iterator[_Entry]:
+    span = arena.search
 
     def scored(decisions: Decisions) -> tuple[dict[str, float], list[float], list[float]]:
         found = metrics.epochs(span.trade(decisions, start), rules)
@@ -113,7 +113,7 @@ def _entries(db: Transaction, field: Arena, rules: Rules) -> Iterator[_Entry]:
 
     start = span.scored_from
     query = (
-        select(StrategyRow, ScoreRow.decisions).join(ScoreRow).filter_by(split_id=field.split.id)
+        select(StrategyRow, ScoreRow.decisions).join(ScoreRow).filter_by(split_id=arena.split.id)
     )
     for row, packed in db.execute(
         query.order_by(ScoreRow.sequence).execution_options(yield_per=500)
@@ -131,7 +131,7 @@ def _entries(db: Transaction, field: Arena, rules: Rules) -> Iterator[_Entry]:
         )
 
 
-def _market(home: Home, field: Arena, rules: Rules, entries: list[_Entry], top: int) -> Record:
+def _market(home: Home, arena: Arena, rules: Rules, entries: list[_Entry], top: int) -> Record:
     values = {name: np.array([one.scores[name] for one in entries]) for name in entries[0].scores}
     values["borda"] = metrics.borda(np.array([one.by_fold for one in entries]).T)
     ranks = {name: metrics.ranks(-row if name == "borda" else row) for name, row in values.items()}
@@ -145,10 +145,10 @@ def _market(home: Home, field: Arena, rules: Rules, entries: list[_Entry], top: 
     gaps = np.ptp(table, axis=0)
     disputed = sorted((index for index in order if gaps[index]), key=lambda index: -gaps[index])
 
-    bars, names = field.search.bars[field.search.scored_from :], list(ranks)
+    bars, names = arena.search.bars[arena.search.scored_from :], list(ranks)
     return {
-        "market": field.market.name,
-        "labels": home.labels(simulated=field.market.simulated),
+        "market": arena.market.name,
+        "labels": home.labels(simulated=arena.market.simulated),
         "start": iso(bars.time[0]),
         "end": iso(bars.time[-1]),
         "epoch": interval_name(rules.epoch_seconds),

@@ -7,8 +7,8 @@ from typing import Any
 
 from assay import sandbox
 from assay.factory.audit.layout import Export
-from assay.factory.gate import arena
-from assay.factory.gate.arena import Arena
+from assay.factory.gate import arenas
+from assay.factory.gate.arenas import Arena
 from assay.factory.markets.store import Market
 from assay.factory.scoring.forward import Forward
 from assay.factory.trading import paper
@@ -62,7 +62,7 @@ class Case:
     def arena(self) -> Arena:
         evidence = self.evidence
         market = Market(evidence.market, evidence.costs, False, self.bars[: evidence.bar_count])
-        return arena.of_spans(market, evidence.spans, evidence.thresholds)
+        return arenas.of_spans(market, evidence.spans, evidence.thresholds)
 
     @property
     def first_forward_bar(self) -> int:

@@ -11,7 +11,7 @@ from assay import sandbox
 from assay.factory import pipeline
 from assay.factory.calibration.cells import Cell
 from assay.factory.gate import trials
-from assay.factory.gate.arena import Arena
+from assay.factory.gate.arenas import Arena
 from assay.factory.gate.judgement import Verdict
 from assay.factory.gate.workers import Workers
 from assay.factory.home import Home

@@ -99,9 +99,9 @@ def compare(
 
 def decay(markets: _Markets = None, home: HomeOption = None) -> Answer:
     """Show how much of the fitness that strategies were chosen on was still there later."""
-    from assay.factory.analysis import lab_decay
+    from assay.factory.analysis import family_decay
     from assay.factory.cli import analysis_views
     from assay.factory.home import Home
 
     with Home.existing(folder(home), "decay to measure") as opened:
-        return Answer(lab_decay.measure(opened, markets or ()), analysis_views.decay)
+        return Answer(family_decay.measure(opened, markets or ()), analysis_views.decay)

@@ -109,7 +109,7 @@ def decay(value: Record) -> None:
         if market["families"]:
             display.heading(display.labelled(market["market"], market["labels"]))
             display.table(*decay_table(market), text_columns=2)
-    display.heading(display.labelled("The lab", value["labels"]))
+    display.heading(display.labelled("All markets", value["labels"]))
     ends = {
         end.capitalize(): f"{value[end]}, {value['families'][value[end]]['median']:.2f}"
         for end in ("best", "worst")

@@ -112,22 +112,22 @@ def simulate(
             half_life_bars=planted.half_life_bars if half_life is None else half_life,
             strength=planted.strength if strength is None else strength,
         )
-    spells = episodes.place(episode or (), days, days + forward_days, seed)
+    placed = episodes.place(episode or (), days, days + forward_days, seed)
     recipe = market_data.Simulation(
-        seed, days, forward_days, price, volatility, planted, edge_ends_day, Regime(regime), spells
+        seed, days, forward_days, price, volatility, planted, edge_ends_day, Regime(regime), placed
     )
     with Home(folder(home)) as opened:
         bars = market_data.simulate(opened, market, recipe, costs)
         labels = opened.labels(simulated=True)
-    placed = [
+    shown = [
         {
             "kind": one.kind,
             "start": iso(bars.time[0] + one.day * DAY),
             "days": episodes.DAYS[one.kind],
         }
-        for one in spells
+        for one in placed
     ]
-    more = {"added": len(bars), "hidden": forward_days * 24, "labels": labels, "episodes": placed}
+    more = {"added": len(bars), "hidden": forward_days * 24, "labels": labels, "episodes": shown}
     return Answer({"market": market} | described(bars, []) | more, show_bars)
 
 

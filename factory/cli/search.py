@@ -94,9 +94,9 @@ def forge(
                 "--most-usd needs a sum, and the model's prices. Set input_price and output_price, "
                 "in dollars for a million tokens, under [model] in the home's assay.toml.",
             )
-        smith = Forge(opened, market, order, ModelClient(settings))
+        forging = Forge(opened, market, order, ModelClient(settings))
         with display.counting("Strategies", hidden=as_json) as progress:
-            report = pipeline.forge(opened, smith, progress)
+            report = pipeline.forge(opened, forging, progress)
     if report["ok"]:
         return Answer(report, _show_forging)
     if not as_json and report["sources"]:

@@ -22,7 +22,7 @@ class Fitting:
 
 
 def fit(span: SearchSpan, typed: str) -> Fitting | None:
-    """A source that is refused has no fit, and is left to the entrance."""
+    """A source that is refused has no fit, and is rejected when it is run."""
     try:
         strategy = sandbox.check(typed, market=span.market)
     except SourceError:
@@ -31,9 +31,9 @@ def fit(span: SearchSpan, typed: str) -> Fitting | None:
     if result.last is None or result.walk.account is None:
         raise Refusal("too_short_to_fit", f"The search span is too short: {result.walk.reason}")
     others = {
-        one.key: screen(span, one.run.decisions).search.figures.sharpe if one.run else None
+        one.code_hash: screen(span, one.run.decisions).search.figures.sharpe if one.run else None
         for one in result.tried
-        if one.key != result.last.code_hash
+        if one.code_hash != result.last.code_hash
     }
     shown = Fitted(len(result.tried), figures.figures(result.walk.account), result.walk.folds)
     return Fitting(result.last.parameters, shown, others)

@@ -6,7 +6,7 @@ from sqlalchemy import select
 
 from assay import sandbox
 from assay.factory.gate import trials
-from assay.factory.gate.arena import Arena
+from assay.factory.gate.arenas import Arena
 from assay.factory.gate.judgement import FINALIST, NO_OPENING, Holdout, Judgement, Verdict
 from assay.factory.home import Home
 from assay.factory.refusal import Refusal
@@ -105,26 +105,26 @@ def _waiting(db: Transaction, arena: Arena, code_hash: str) -> Judgement | None:
 
 def _claim(db: Transaction, arena: Arena, code_hash: str, prone: bool) -> float | Outcome:
     """The alpha of the opening that this finalist may have, or why it has none."""
-    limits, row = arena.thresholds, db.get_one(StrategyRow, code_hash)
+    thresholds, row = arena.thresholds, db.get_one(StrategyRow, code_hash)
     if queries.latest_split(db, arena.market.name) is not db.get(SplitRow, arena.split.id):
         raise Refusal("market_moved", f"{arena.market.name} has a new split by now. Try again.")
     own = arena.searched(db, code_hash)
     if row.origin == PASTE:
         if opening := _of_lineage(db, arena, row, own):
             return _not_tested(arena, code_hash, "its relative {} spent their opening", opening)
-        return limits.paste_alpha
+        return thresholds.paste_alpha
 
     spent = search_openings(db, arena)
     for opening in spent:
         other = arena.searched(db, opening.code_hash)
         alike = figures.correlation(daily_returns(arena, own), daily_returns(arena, other))
-        if alike >= limits.finalist_correlation:
+        if alike >= thresholds.finalist_correlation:
             return _not_tested(
                 arena, code_hash, "{}, which is much like it, had an opening", opening
             )
-    if len(spent) >= len(limits.search_alphas):
+    if len(spent) >= len(thresholds.search_alphas):
         return _not_tested(arena, code_hash, "the search's last opening went to {}", spent[-1])
-    return min(limits.search_alphas[len(spent)], limits.prone_alpha if prone else 1.0)
+    return min(thresholds.search_alphas[len(spent)], thresholds.prone_alpha if prone else 1.0)
 
 
 def _of_lineage(
@@ -162,8 +162,8 @@ def _not_tested(arena: Arena, code_hash: str, relation: str, opening: OpeningRow
 
 def judge(arena: Arena, decisions: Decisions, alpha: float) -> Outcome:
     """The holdout's test itself. It records nothing, so its caller answers for the opening."""
-    limits, account = arena.thresholds, arena.trade_from(arena.sealed_start, decisions)
-    p_values, time = significance.of_gain(account, limits.resamples), account.bars.time
+    thresholds, account = arena.thresholds, arena.trade_from(arena.sealed_start, decisions)
+    p_values, time = significance.of_gain(account, thresholds.resamples), account.bars.time
     holdout = Holdout(
         iso(time[0]), iso(time[-1]), alpha, p_values.largest, p_values, figures.figures(account)
     )
@@ -174,7 +174,7 @@ def judge(arena: Arena, decisions: Decisions, alpha: float) -> Outcome:
             "have seen those prices, so only forward results can earn it a wallet."
         )
         return Outcome(Verdict.EDGE, "passed_holdout", reason, holdout)
-    if significance.of_loss(account, limits.resamples) <= limits.worse_alpha:
+    if significance.of_loss(account, thresholds.resamples) <= thresholds.worse_alpha:
         reason = "On the sealed bars it did worse than cash, by more than bad luck explains."
         return Outcome(Verdict.WORSE, "lost_in_holdout", reason, holdout)
     reason = (

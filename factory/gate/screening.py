@@ -45,11 +45,11 @@ def screen(span: SearchSpan, decisions: Decisions) -> Screening:
 def _verdict(
     span: SearchSpan, decisions: Decisions, account: Account, walk: walk_forward.WalkForward
 ) -> tuple[Verdict, str, str]:
-    limits = span.thresholds
+    thresholds = span.thresholds
     if span.missing_days:
         reason = (
-            f"Not tested: a verdict needs {limits.least_weeks} weeks to search and as many sealed, "
-            f"and this market is about {span.missing_days:,} days of history short."
+            f"Not tested: a verdict needs {thresholds.least_weeks} weeks to search and as many "
+            f"sealed, and this market is about {span.missing_days:,} days of history short."
         )
         return Verdict.CANNOT_TELL, "too_little_history", reason
     if walk.fitness is None:
@@ -60,7 +60,7 @@ def _verdict(
             "few openings go to the fittest of those that are unlike each other."
         )
         return Verdict.CANNOT_TELL, FINALIST, reason
-    if (p_value := significance.of_loss(account, limits.resamples)) <= limits.worse_alpha:
+    if (p_value := significance.of_loss(account, thresholds.resamples)) <= thresholds.worse_alpha:
         reason = (
             f"It did worse than cash on the search span "
             f"({account.final_equity / account.cash - 1:+.1%} after costs), by more than bad luck "
@@ -75,7 +75,7 @@ def _shortfall(
     span: SearchSpan, decisions: Decisions, account: Account, fitness: float
 ) -> tuple[str, str] | None:
     """What keeps it from being a finalist."""
-    limits = span.thresholds
+    thresholds = span.thresholds
     if fitness <= 0:
         return "not_fit", (
             "On the search span it did not beat both cash and simply holding the market at its "
@@ -86,15 +86,15 @@ def _shortfall(
         span.bars,
         span.costs,
         start=span.fold_edges[0],
-        slippage_times=limits.wide_spread_times,
+        slippage_times=thresholds.wide_spread_times,
     )
     if wide.final_equity <= wide.cash:
         return "fails_wide_spread", (
-            f"With {limits.wide_spread_times:g} times the slippage it would have lost money on the "
-            "search span"
+            f"With {thresholds.wide_spread_times:g} times the slippage it would have lost money on "
+            "the search span"
         )
     weeks = len(np.unique(calendar_weeks(account.bars.time)))
-    if (active := int(figures.active_weeks(account)[-1])) < limits.active_share * weeks:
+    if (active := int(figures.active_weeks(account)[-1])) < thresholds.active_share * weeks:
         return "too_idle", (
             f"It held a position in only {active} of the search span's {weeks} test weeks, "
             "which is too few to judge"

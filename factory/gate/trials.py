@@ -7,7 +7,7 @@ from itertools import count
 
 from sqlalchemy import func, select
 
-from assay.factory.gate.arena import Arena, store_split
+from assay.factory.gate.arenas import Arena, store_split
 from assay.factory.gate.attempts import Trial
 from assay.factory.gate.fits import Fitting
 from assay.factory.gate.judgement import FINALIST, NO_OPENING, Judgement
@@ -192,8 +192,8 @@ def _score(
 
 
 def _judgement(arena: Arena, origin: str, screening: Screening, counted: luck.Tally) -> Judgement:
-    limits, fills = arena.thresholds, screening.search.figures.fill_count
-    alpha = limits.paste_alpha if origin == PASTE else limits.search_alphas[0]
+    thresholds, fills = arena.thresholds, screening.search.figures.fill_count
+    alpha = thresholds.paste_alpha if origin == PASTE else thresholds.search_alphas[0]
     sealed_years = (arena.split.sealed_end - arena.split.sealed_start) / YEAR
     days = screening.search.years * YEAR / DAY
     return Judgement(
@@ -204,7 +204,7 @@ def _judgement(arena: Arena, origin: str, screening: Screening, counted: luck.Ta
         trials=counted.trials,
         luck_sharpe=luck.luck_sharpe(counted, screening.search.years),
         detectable_sharpe=luck.detectable_sharpe(sealed_years, alpha) if sealed_years else None,
-        days_to_enough_fills=days * limits.ready_fills / fills if fills else None,
+        days_to_enough_fills=days * thresholds.ready_fills / fills if fills else None,
     )
 
 

@@ -1,4 +1,4 @@
-"""Spells inside a simulated market in which it behaves otherwise."""
+"""Episodes: days within a simulated market on which it trends, crashes or loses its peg."""
 
 import math
 from collections.abc import Sequence
@@ -65,7 +65,7 @@ def place(wanted: Sequence[str], days: int, all_days: int, seed: int) -> tuple[E
     return tuple(placed)
 
 
-def apply(episode: Episode, steps: Floats, sigma: Floats) -> None:
+def apply_episode(episode: Episode, steps: Floats, sigma: Floats) -> None:
     """Change a market's hourly log returns, and their deviations, in place."""
     hours, kind = DAYS[episode.kind] * 24, episode.kind
     during = slice(episode.day * 24, episode.day * 24 + hours)

@@ -9,8 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from assay.factory.markets import episodes
-from assay.factory.markets.episodes import Episode
+from assay.factory.markets.episodes import Episode, apply_episode
 from assay.factory.refusal import Refusal
 from assay.sandbox import Bars
 from assay.sandbox.bars import YEAR, Floats
@@ -88,7 +87,7 @@ def simulate(
     edge: Edge | None = None,
     edge_days: int | None = None,
     regime: Regime = Regime.PLAIN,
-    spells: Sequence[Episode] = (),
+    episodes: Sequence[Episode] = (),
 ) -> Bars:
     """Bars from `start`. Without an edge, or after `edge_days`, no price foretells another."""
     count = days * 24
@@ -101,8 +100,8 @@ def simulate(
     sigma = usual * _volatility_times(regime, texture, count)
     drift = {Regime.RISING: 1, Regime.FALLING: -1}.get(regime, 0) * _DRIFT_SHARPE * volatility
     steps = sigma * shocks - sigma**2 / 2 + drift / _PER_YEAR
-    for episode in spells:
-        episodes.apply(episode, steps, sigma)
+    for episode in episodes:
+        apply_episode(episode, steps, sigma)
     return from_steps(steps, sigma, seed=seed, start=start, price=price)
 
 

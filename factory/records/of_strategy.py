@@ -46,7 +46,7 @@ def _weighed(home: Home, db: Transaction, row: t.StrategyRow) -> Record:
     """Worked out afresh from its decisions on the search span, against today's trials."""
     stored = unsealed.load(home, db, row)
     span, searched = stored.arena.search, stored.accounts[unsealed.SEARCH]
-    stressed = stress.chamber(
+    stressed = stress.under_scenarios(
         stored.decisions, span.bars, span.costs, span.thresholds, start=span.scored_from
     )
     return {

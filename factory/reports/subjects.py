@@ -5,7 +5,7 @@ from typing import Any
 
 from assay.factory import backtests, unsealed, verdict_text
 from assay.factory.backtests import Backtest
-from assay.factory.gate import arena
+from assay.factory.gate import arenas
 from assay.factory.gate.judgement import Judgement
 from assay.factory.home import Home
 from assay.factory.reports.surroundings import Surroundings, around
@@ -82,7 +82,7 @@ def of_backtest(result: Backtest, title: str) -> Subject:
         basis="the whole run",
         folds=walk.folds,
         folds_note=walk.reason or _folds_note(walk.out_of_sample),
-        stress=stress.chamber(
+        stress=stress.under_scenarios(
             run.decisions,
             setting.bars,
             setting.costs,
@@ -112,7 +112,7 @@ def surroundings_of(home: Home, code_hash: str) -> Surroundings | None:
     """This runs the source, up to 25 times."""
     with home.ledger.read() as db:
         source = db.get_one(StrategyRow, code_hash).source
-        span = arena.of_split(home, db, queries.latest_score(db, code_hash).split_id).search
+        span = arenas.of_split(home, db, queries.latest_score(db, code_hash).split_id).search
     return around(source, span.bars, span.costs, start=span.scored_from)
 
 

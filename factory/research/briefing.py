@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import select
 
-from assay.factory.gate.arena import Arena
+from assay.factory.gate.arenas import Arena
 from assay.factory.gate.trials import DUPLICATE
 from assay.factory.search.candidates import PASTE
 from assay.factory.search.population import Member

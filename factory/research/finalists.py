@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from assay.factory.gate import holdout
-from assay.factory.gate.arena import Arena
+from assay.factory.gate.arenas import Arena
 from assay.factory.gate.judgement import Verdict
 from assay.factory.home import Home
 from assay.factory.scoring import figures

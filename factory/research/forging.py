@@ -1,4 +1,4 @@
-"""Have a language model write candidates, and mend them when the entrance sends them back."""
+"""Have a language model write candidates, and mend those that are rejected."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sqlalchemy import select
 
-from assay.factory.gate.arena import Arena
+from assay.factory.gate.arenas import Arena
 from assay.factory.gate.attempts import Trial
 from assay.factory.gate.judgement import FINALIST, Verdict
 from assay.factory.gate.trials import DUPLICATE, Entered
@@ -55,7 +55,7 @@ class Order:
 
 
 class Forge:
-    """After each candidate that it gives, it must `learn` what the entrance made of it."""
+    """After each candidate that it gives, it must `learn` whether it was scored or rejected."""
 
     def __init__(self, home: Home, market: str, order: Order, client: ModelClient) -> None:
         self.market, self._home, self._order, self._client = market, home, order, client
@@ -83,9 +83,9 @@ class Forge:
             self._stop = stop
 
     def learn(self, db: Transaction, trial: Trial, entered: Entered) -> None:
-        name = trial.code_hash
-        db.get_one(ModelCallRow, self._call_id).code_hash = name
-        found = entered.problems.get(name) or trial.problems
+        code_hash = trial.code_hash
+        db.get_one(ModelCallRow, self._call_id).code_hash = code_hash
+        found = entered.problems.get(code_hash) or trial.problems
         self._problems = found or [_REPEATED] * entered.duplicates
         self._funnel.update(
             trials=len(entered.new),
@@ -96,7 +96,7 @@ class Forge:
         )
         codes = list(dict.fromkeys(problem.code for problem in self._problems))
         sharpe = None if codes else trial.sharpe
-        self._entered.append({"code_hash": name, "problems": codes, "search_sharpe": sharpe})
+        self._entered.append({"code_hash": code_hash, "problems": codes, "search_sharpe": sharpe})
 
     def untested(self, arena: Arena) -> list[str]:
         """What a model has written that still waits for the holdout, from a killed run too."""
@@ -104,7 +104,7 @@ class Forge:
         written = scores.where(ScoreRow.code_hash.in_(select(ModelCallRow.code_hash)))
         with self._home.ledger.read() as db:
             found = db.execute(written.order_by(ScoreRow.sequence))
-            return [name for name, judgement in found if judgement["ground"] == FINALIST]
+            return [code_hash for code_hash, judgement in found if judgement["ground"] == FINALIST]
 
     def report(self, arena: Arena, finalists: Sequence[Member]) -> report.Report:
         rows, stop = self._caller.rows, self._stop

@@ -9,8 +9,8 @@ from typing import Any
 from pydantic import TypeAdapter
 from sqlalchemy import select
 
-from assay.factory.gate import arena
-from assay.factory.gate.arena import Arena
+from assay.factory.gate import arenas
+from assay.factory.gate.arenas import Arena
 from assay.factory.gate.trials import Entered
 from assay.factory.home import Home
 from assay.factory.refusal import Refusal
@@ -119,13 +119,13 @@ class Generation:
 
 def begin(home: Home, market: str, plan: Plan) -> Generation:
     """The generation that this call was killed in, or has made on this evidence, or a new one."""
-    field = arena.current(home, market)
-    span = field.search
+    arena = arenas.current(home, market)
+    span = arena.search
     if reason := walk_forward.too_short(span.bars, span.start, len(span.bars), span.thresholds):
         raise Refusal("too_little_history", f"{market} is too short to search: {reason}")
-    settings = _settings(field, plan)
+    settings = _settings(arena, plan)
     with home.ledger.write() as db:
-        evidence = _evidence(home, db, field)
+        evidence = _evidence(home, db, arena)
         earlier = db.scalars(
             select(GenerationRow).filter_by(market=market).order_by(GenerationRow.id)
         )
@@ -133,18 +133,18 @@ def begin(home: Home, market: str, plan: Plan) -> Generation:
         if row is None:
             row = GenerationRow(
                 market=market,
-                split_id=arena.store_split(db, field),
+                split_id=arenas.store_split(db, arena),
                 fingerprint=_digest([market, settings, evidence]),
                 settings=settings,
                 evidence=evidence,
                 time=home.now(db),
             )
             db.add(row)
-        elif row.split_id != field.split.id:
-            field = arena.of_split(home, db, row.split_id)
+        elif row.split_id != arena.split.id:
+            arena = arenas.of_split(home, db, row.split_id)
         db.flush()
         stored = select(RoundRow.summary).filter_by(generation_id=row.id).order_by(RoundRow.number)
-        return Generation(row, plan, field, [*map(_ROUND.validate_python, db.scalars(stored))])
+        return Generation(row, plan, arena, [*map(_ROUND.validate_python, db.scalars(stored))])
 
 
 def _stands_for(row: GenerationRow, settings: dict[str, Any], evidence: dict[str, Any]) -> bool:
@@ -157,24 +157,24 @@ def _stands_for(row: GenerationRow, settings: dict[str, Any], evidence: dict[str
     return row.report is None or (same_span and same_weeks)
 
 
-def _settings(field: Arena, plan: Plan) -> dict[str, Any]:
+def _settings(arena: Arena, plan: Plan) -> dict[str, Any]:
     settings = asdict(plan) | {
         "templates": _digest(plan.templates),
-        "costs": asdict(field.market.costs),
-        "thresholds": asdict(field.thresholds),
+        "costs": asdict(arena.market.costs),
+        "thresholds": asdict(arena.thresholds),
     }
     as_stored: dict[str, Any] = json.loads(json.dumps(settings))
     return as_stored
 
 
-def _evidence(home: Home, db: Transaction, field: Arena) -> dict[str, Any]:
-    seats = champion.seats(home, db, field.market.name)
+def _evidence(home: Home, db: Transaction, arena: Arena) -> dict[str, Any]:
+    seats = champion.seats(home, db, arena.market.name)
     weeks = {seat.code_hash: len(paired.weekly(seat.record.account)) for seat in seats}
     return {
         "search_span": {
-            "start": field.split.search_start,
-            "end": field.split.search_end,
-            "bars_digest": field.search.bars.digest(),
+            "start": arena.split.search_start,
+            "end": arena.split.search_end,
+            "bars_digest": arena.search.bars.digest(),
         },
         "forward_weeks": {code_hash: count for code_hash, count in weeks.items() if count},
     }

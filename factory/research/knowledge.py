@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import select
 
-from assay.factory.gate.arena import Arena
+from assay.factory.gate.arenas import Arena
 from assay.factory.home import Home
 from assay.factory.scoring import decay, paired
 from assay.factory.scoring.fitness import fitness
@@ -66,10 +66,10 @@ def earlier_elites(db: Transaction, arena: Arena) -> list[Member]:
 def forward_pairs(seats: Sequence[Seat]) -> Iterator[decay.Pair]:
     """Each seat with enough forward weeks, whatever became of it."""
     for seat in seats:
-        limits, account = seat.evidence.thresholds, seat.record.account
-        if len(paired.weekly(account)) >= limits.decay_least_weeks:
+        thresholds, account = seat.evidence.thresholds, seat.record.account
+        if len(paired.weekly(account)) >= thresholds.decay_least_weeks:
             chosen_on = seat.evidence.judgement.search.fitness or 0.0
-            yield decay.Pair(seat.strategy.family or PASTE, chosen_on, fitness(account, limits))
+            yield decay.Pair(seat.strategy.family or PASTE, chosen_on, fitness(account, thresholds))
 
 
 def _members(db: Transaction, condition: Any, order: Any) -> Iterator[Member]:

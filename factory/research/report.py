@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from assay.factory.gate import holdout, trials
-from assay.factory.gate.arena import Arena
+from assay.factory.gate.arenas import Arena
 from assay.factory.gate.judgement import Judgement, Verdict
 from assay.factory.home import Home
 from assay.factory.research.generations import Generation
@@ -40,7 +40,7 @@ def build(
     found = improvements.Findings(
         name, arena.search.missing_days, left["left"], passed, fragile, rejections
     )
-    span, limits = arena.search, arena.thresholds
+    span, thresholds = arena.search, arena.thresholds
     sealed_years = (arena.split.sealed_end - arena.split.sealed_start) / YEAR
     return {
         "generation": row.id,
@@ -64,7 +64,7 @@ def build(
         "market_trials": counted.trials,
         "best_sharpe": max((one.profile.sharpe for one in members if one), default=None),
         "luck_sharpe": luck.luck_sharpe(counted, span.bars[span.fold_edges[0] :].years),
-        "detectable_sharpe": luck.detectable_sharpe(sealed_years, limits.search_alphas[0])
+        "detectable_sharpe": luck.detectable_sharpe(sealed_years, thresholds.search_alphas[0])
         if sealed_years
         else None,
         "missing_days": span.missing_days,
@@ -103,7 +103,9 @@ def finalist(db: Transaction, arena: Arena, member: Member) -> Report:
     row, span = db.get_one(StrategyRow, member.code_hash), arena.search
     judgement = Judgement.from_json(queries.latest_score(db, row.code_hash).judgement)
     decisions, start = arena.searched(db, row.code_hash), span.fold_edges[0]
-    stressed = stress.chamber(decisions, span.bars, span.costs, span.thresholds, start=start)
+    stressed = stress.under_scenarios(
+        decisions, span.bars, span.costs, span.thresholds, start=start
+    )
     rejected = row.stage == Stage.REJECTED and row.problems
     return {
         "code_hash": row.code_hash,

@@ -28,7 +28,7 @@ class FamilyDecay:
 
 @dataclass(frozen=True)
 class Decay:
-    """`median` is of every ratio in the lab. `best` and `worst` are families."""
+    """`median` is of every ratio. `best` and `worst` are families."""
 
     families: dict[str, FamilyDecay]
     median: float | None
@@ -45,13 +45,13 @@ class Decay:
         return family in self.families and self.families[family].overfitting_prone
 
 
-def measure(pairs: Iterable[Pair], limits: Thresholds) -> Decay:
+def measure(pairs: Iterable[Pair], thresholds: Thresholds) -> Decay:
     """Pairs come oldest first. One that was not chosen on a positive fitness has no ratio."""
     ratios = defaultdict(list)
     for pair in pairs:
         if pair.chosen_on > 0:
             ratios[pair.family].append(pair.later / pair.chosen_on)
-    families = {name: _family(ratios[name], limits) for name in sorted(ratios)}
+    families = {name: _family(ratios[name], thresholds) for name in sorted(ratios)}
     if not families:
         return Decay({}, None, None, None, None)
     overall = median(ratio for found in ratios.values() for ratio in found)
@@ -61,19 +61,23 @@ def measure(pairs: Iterable[Pair], limits: Thresholds) -> Decay:
     )
     ranked = _by_median(families)
     return Decay(
-        families, overall, ranked[-1], ranked[0], warning if overall < limits.decay_floor else None
+        families,
+        overall,
+        ranked[-1],
+        ranked[0],
+        warning if overall < thresholds.decay_floor else None,
     )
 
 
-def _family(ratios: list[float], limits: Thresholds) -> FamilyDecay:
+def _family(ratios: list[float], thresholds: Thresholds) -> FamilyDecay:
     middle, half = median(ratios), len(ratios) // 2
-    is_known = len(ratios) >= limits.decay_least_ratios
+    is_known = len(ratios) >= thresholds.decay_least_ratios
     return FamilyDecay(
         ratios=len(ratios),
         median=middle,
         trend=median(ratios[-half:]) - median(ratios[:half]) if is_known and half else None,
-        weight=min(max(middle, limits.decay_floor), 1.0) if is_known else 1.0,
-        overfitting_prone=is_known and middle < limits.decay_floor,
+        weight=min(max(middle, thresholds.decay_floor), 1.0) if is_known else 1.0,
+        overfitting_prone=is_known and middle < thresholds.decay_floor,
     )
 
 

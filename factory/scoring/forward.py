@@ -41,13 +41,13 @@ class Forward:
     breach: Breach | None
 
 
-def e_process(x: Floats, deviation: float, expected: Expectation, limits: Thresholds) -> Floats:
+def e_process(x: Floats, deviation: float, expected: Expectation, thresholds: Thresholds) -> Floats:
     """The wealth of a bettor who stakes on x being positive, averaged over several stakes."""
     if deviation <= figures.NO_DEVIATION:
         return np.ones(len(x))
-    stakes = np.array(limits.bet_sharpes) / (deviation * math.sqrt(expected.bars_per_year))
+    stakes = np.array(thresholds.bet_sharpes) / (deviation * math.sqrt(expected.bars_per_year))
     if expected.market_volatility > 0:
-        stakes = np.minimum(stakes, limits.bet_cap / expected.market_volatility)
+        stakes = np.minimum(stakes, thresholds.bet_cap / expected.market_volatility)
     with np.errstate(divide="ignore"):  # A stake that is lost whole stays at 0 for good.
         logs = np.log(np.maximum(1 + np.outer(stakes, x), 0.0)).cumsum(axis=1)
     wealth: Floats = np.exp(np.minimum(logs, _LARGEST_LOG)).mean(axis=0)
@@ -58,67 +58,72 @@ def e_text(e_value: float) -> str:
     return f"{e_value:,.0f}" if 100 <= e_value < 1e9 else f"{e_value:.3g}"
 
 
-def required_sharpe(expected: Expectation, limits: Thresholds) -> float:
+def required_sharpe(expected: Expectation, thresholds: Thresholds) -> float:
     """The Sharpe ratio under which an edge counts as gone."""
-    low, high = limits.edge_gone_sharpes
+    low, high = thresholds.edge_gone_sharpes
     return min(max((expected.holdout_sharpe or 0.0) / 2, low), high)
 
 
-def edge_gone(y: Floats, expected: Expectation, limits: Thresholds) -> Floats:
+def edge_gone(y: Floats, expected: Expectation, thresholds: Thresholds) -> Floats:
     """D = max(D, 1) x max(0, 1 - b (y - mu)): a bet against the edge that starts afresh at will."""
     s = expected.matched_deviation
     if s <= figures.NO_DEVIATION:
         return np.ones(len(y))
-    per_bar = required_sharpe(expected, limits) / math.sqrt(expected.bars_per_year)
+    per_bar = required_sharpe(expected, thresholds) / math.sqrt(expected.bars_per_year)
     logs = np.log(np.maximum(1 - per_bar / s * (y - per_bar * s), 1e-300)).cumsum()
     lowest_before = np.minimum.accumulate(np.concatenate(([0.0], logs)))[:-1]
     evidence: Floats = np.exp(np.minimum(logs - lowest_before, _LARGEST_LOG))
     return evidence
 
 
-def drawdown_limit(expected: Expectation, limits: Thresholds) -> float:
-    low, high = limits.drawdown_bounds
-    return min(max(limits.drawdown_times * expected.worst_drawdown, low), high)
+def drawdown_limit(expected: Expectation, thresholds: Thresholds) -> float:
+    low, high = thresholds.drawdown_bounds
+    return min(max(thresholds.drawdown_times * expected.worst_drawdown, low), high)
 
 
 def follow(
-    account: Account, registered_at: int, expected: Expectation, limits: Thresholds
+    account: Account, registered_at: int, expected: Expectation, thresholds: Thresholds
 ) -> Forward:
     """Judge an account that holds only bars which opened after its registration."""
     returns, excess = account.returns, over_matched(account, expected.exposure)
     e_value = np.minimum(
-        e_process(returns, expected.cash_deviation, expected, limits),
-        e_process(excess, expected.matched_deviation, expected, limits),
+        e_process(returns, expected.cash_deviation, expected, thresholds),
+        e_process(excess, expected.matched_deviation, expected, thresholds),
     )
     fills = np.searchsorted(account.fills.bar, np.arange(len(returns)), "right")
     weeks = figures.active_weeks(account)
     passes = (
-        (e_value >= limits.ready_e_value)
-        & (fills >= limits.ready_fills)
-        & (weeks >= limits.ready_weeks)
+        (e_value >= thresholds.ready_e_value)
+        & (fills >= thresholds.ready_fills)
+        & (weeks >= thresholds.ready_weeks)
     )
     ready_at = _first(passes)
     on_paper = len(returns) if ready_at is None else ready_at
 
     drawdown, deepest = (
         figures.drawdowns(account.equity, account.cash),
-        drawdown_limit(expected, limits),
+        drawdown_limit(expected, thresholds),
     )
     against = np.zeros(len(returns))
-    against[on_paper + 1 :] = edge_gone(excess[on_paper + 1 :], expected, limits)
+    against[on_paper + 1 :] = edge_gone(excess[on_paper + 1 :], expected, thresholds)
     exposed = (account.exposure != 0).cumsum()
     losing = ((account.exposure != 0) & (returns < 0)).cumsum() / np.maximum(exposed, 1)
     days = (account.bars.time[:on_paper] + account.bars.bar_seconds - registered_at) / DAY
     rules = (
         ("drawdown", drawdown > deepest, drawdown, deepest),
-        ("edge_gone", against >= limits.edge_gone_evidence, against, limits.edge_gone_evidence),
+        (
+            "edge_gone",
+            against >= thresholds.edge_gone_evidence,
+            against,
+            thresholds.edge_gone_evidence,
+        ),
         (
             "not_reproducing",
-            (exposed >= limits.losing_least_bars) & (losing > limits.losing_share),
+            (exposed >= thresholds.losing_least_bars) & (losing > thresholds.losing_share),
             losing,
-            limits.losing_share,
+            thresholds.losing_share,
         ),
-        ("unproven", days >= limits.unproven_days, days, limits.unproven_days),
+        ("unproven", days >= thresholds.unproven_days, days, thresholds.unproven_days),
     )
     breaches = [
         Breach(bar, rule, float(values[bar]), limit)

@@ -40,9 +40,9 @@ class Profile:
 def profile(
     span: SearchSpan, decisions: Decisions, *, on_folds: float, sharpe: float, finalist: bool
 ) -> Profile:
-    bars, limits = span.bars, span.thresholds
-    turn = span.fold_edges[limits.folds // 2]
-    purge = bars.index_at(int(bars.time[turn]) - limits.purge_days * DAY)
+    bars, thresholds = span.bars, span.thresholds
+    turn = span.fold_edges[thresholds.folds // 2]
+    purge = bars.index_at(int(bars.time[turn]) - thresholds.purge_days * DAY)
     earlier = span.trade(decisions, span.start, max(purge, span.start + 1))
     held = earlier.exposure != 0
     entries = int(held[0]) + int(np.count_nonzero(held[1:] & ~held[:-1]))
@@ -53,9 +53,9 @@ def profile(
         exposure=float(earlier.exposure.mean()),
         holding_bars=int(held.sum()) / max(entries, 1),
         activity=min(weeks_with_fills / (int(time[-1] - time[0]) // WEEK + 1), 1.0),
-        earlier=fitness(earlier, limits),
-        later=fitness(span.trade(decisions, turn), limits),
-        whole=fitness(span.trade(decisions, span.start), limits),
+        earlier=fitness(earlier, thresholds),
+        later=fitness(span.trade(decisions, turn), thresholds),
+        whole=fitness(span.trade(decisions, span.start), thresholds),
         fitness=on_folds,
         sharpe=sharpe,
         finalist=finalist,

@@ -43,7 +43,7 @@ def scenarios(thresholds: Thresholds) -> dict[str, Scenario]:
     }
 
 
-def chamber(
+def under_scenarios(
     decisions: Decisions,
     bars: Bars,
     costs: Costs,

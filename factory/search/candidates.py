@@ -1,4 +1,4 @@
-"""A source on its way to the entrance, and where it came from."""
+"""A source on its way to the gate, and where it came from."""
 
 from dataclasses import dataclass, field
 

@@ -14,14 +14,14 @@ class Neighbours:
     def __init__(self) -> None:
         self._known: dict[tuple[str, int], tuple[list[str], Floats]] = {}
 
-    def add(self, structure: str, numbers: Sequence[float], name: str) -> None:
-        names, table = self._group(structure, numbers)
-        self._known[structure, len(numbers)] = [*names, name], np.vstack([table, [numbers]])
+    def add(self, structure: str, numbers: Sequence[float], code_hash: str) -> None:
+        hashes, table = self._group(structure, numbers)
+        self._known[structure, len(numbers)] = [*hashes, code_hash], np.vstack([table, [numbers]])
 
     def twin(self, structure: str, numbers: Sequence[float]) -> str | None:
         """The first whose every number is near its counterpart."""
-        names, near = self._group(structure, numbers)[0], self._gaps(structure, numbers) <= NEAR
-        return names[int(near.argmax())] if near.any() else None
+        hashes, near = self._group(structure, numbers)[0], self._gaps(structure, numbers) <= NEAR
+        return hashes[int(near.argmax())] if near.any() else None
 
     def distance(self, structure: str, numbers: Sequence[float]) -> float:
         """To the nearest, as the largest relative gap between two counterparts."""

@@ -137,7 +137,7 @@ class Operators:
         return min(known.distance(strategy.structure, [*values.values()]) for known in self._known)
 
     def _claim(self, strategy: Strategy, values: Parameters) -> bool:
-        """Take these values for this round, unless the entrance would call them a duplicate."""
+        """Take these values for this round, unless they would be rejected as a duplicate."""
         numbers = [*values.values()]
         if any(known.twin(strategy.structure, numbers) for known in self._known):
             return False

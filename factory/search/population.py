@@ -60,11 +60,11 @@ class Population:
             self.add(member)
 
     def add(self, member: Member) -> None:
-        name, strategy = member.code_hash, member.strategy
-        self.members[name] = member
-        self._by_positions.setdefault(member.profile.positions, name)
-        self._by_numbers.add(strategy.structure, strategy.numbers, name)
-        self.by_parameters.add(strategy.structure, [*strategy.parameters.values()], name)
+        code_hash, strategy = member.code_hash, member.strategy
+        self.members[code_hash] = member
+        self._by_positions.setdefault(member.profile.positions, code_hash)
+        self._by_numbers.add(strategy.structure, strategy.numbers, code_hash)
+        self.by_parameters.add(strategy.structure, [*strategy.parameters.values()], code_hash)
         if member.birth is None:
             return
         elite = self.archive.get(niche := member.niche)

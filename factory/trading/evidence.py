@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pydantic import TypeAdapter
 
-from assay.factory.gate.arena import Arena
+from assay.factory.gate.arenas import Arena
 from assay.factory.gate.holdout import opening_of, passed_with
 from assay.factory.gate.judgement import Judgement
 from assay.factory.home import Home

@@ -2,7 +2,7 @@
 
 from sqlalchemy import func, select
 
-from assay.factory.gate import arena, trials
+from assay.factory.gate import arenas, trials
 from assay.factory.gate.holdout import WAITING_FOR_SEAT
 from assay.factory.home import Home
 from assay.factory.trading import evidence
@@ -44,7 +44,7 @@ def reserve(home: Home) -> list[str]:
         for row in _admitted(db, home.settings.gate.paper_seats):
             score = queries.latest_score(db, row.code_hash)
             frozen, decisions = evidence.gather(
-                home, db, arena.of_split(home, db, score.split_id), score
+                home, db, arenas.of_split(home, db, score.split_id), score
             )
             db.add(
                 SeatRow(

@@ -76,7 +76,7 @@ def test_shuffling_keeps_the_sizes_of_returns_and_removes_their_edge():
 
 def during(kind):
     """The episode's steps, and those that the market would have had. No other step may change."""
-    own, plain = steps(noise(60, spells=[Episode(kind, 10)])), steps(noise(60))
+    own, plain = steps(noise(60, episodes=[Episode(kind, 10)])), steps(noise(60))
     hours = slice(240, 240 + 24 * episodes.DAYS[kind])
     assert np.delete(own, hours) == pytest.approx(np.delete(plain, hours), abs=1e-12)
     return own[hours], plain[hours]

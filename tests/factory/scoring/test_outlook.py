@@ -18,14 +18,14 @@ def followed(bars):
     return sandbox.run(FOLLOWER, bars).decisions
 
 
-def chamber(decisions, bars, costs):
-    found = stress.chamber(decisions, bars, costs, Thresholds(), start=24)
+def stressed(decisions, bars, costs):
+    found = stress.under_scenarios(decisions, bars, costs, Thresholds(), start=24)
     return {one.scenario: one for one in found}
 
 
 def test_stress_by_costs_equals_a_backtest_at_those_costs():
     bars = noise(100, edge=MOMENTUM)
-    found = chamber(decisions := followed(bars), bars, Costs(5, 2))
+    found = stressed(decisions := followed(bars), bars, Costs(5, 2))
     for name, costs in (("baseline", Costs(5, 2)), ("wide_spread", Costs(5, 10))):
         shown = figures.figures(sandbox.trade(decisions, bars, costs, start=24))
         assert found[name].total_return == pytest.approx(shown.total_return)
@@ -34,7 +34,7 @@ def test_stress_by_costs_equals_a_backtest_at_those_costs():
 
 def test_stress_scales_the_edge_and_the_deviations():
     bars = noise(100, edge=MOMENTUM)
-    found = chamber(followed(bars), bars, FREE)
+    found = stressed(followed(bars), bars, FREE)
     base = found["baseline"].sharpe
     assert base > 3
     assert found["edge_decay"].sharpe == pytest.approx(base * 0.5 / 1.25)
@@ -43,7 +43,7 @@ def test_stress_scales_the_edge_and_the_deviations():
 
 def test_stress_never_flatters_a_loser():
     bars = noise(100, edge=MOMENTUM)
-    found = chamber(decided(1 - np.nan_to_num(followed(bars).series())), bars, Costs())
+    found = stressed(decided(1 - np.nan_to_num(followed(bars).series())), bars, Costs())
     base = found.pop("baseline").total_return
     assert all(one.total_return < base < 0 for one in found.values())
 

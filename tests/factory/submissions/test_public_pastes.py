@@ -1,7 +1,7 @@
 import pytest
 
 from assay.factory import pipeline, records
-from assay.factory.gate import arena, trials
+from assay.factory.gate import arenas, trials
 from assay.factory.gate.attempts import attempt
 from assay.factory.research import knowledge
 from assay.factory.search.candidates import EVOLVE, PASTE, PUBLIC, Candidate
@@ -45,10 +45,10 @@ def test_a_stranger_who_pastes_the_same_text_first_does_not_shut_the_operator_ou
 
 
 def test_a_stranger_who_pastes_a_finalist_of_the_search_spends_nothing(home):
-    field = arena.current(home, "M")
-    trial = attempt(field.search, Candidate(FOLLOWER, EVOLVE))
+    arena = arenas.current(home, "M")
+    trial = attempt(arena.search, Candidate(FOLLOWER, EVOLVE))
     with home.ledger.write() as db:
-        trials.record(db, field, [trial], home.now(db))
+        trials.record(db, arena, [trial], home.now(db))
         added = queue.add(db, trial.source, "M", PUBLIC, "a")
     judging.judge(home, queue.start(home, 1))
     found = queue.get(home, added)

@@ -1,7 +1,7 @@
 import pytest
 
 from assay.factory import records
-from assay.factory.analysis import lab_decay
+from assay.factory.analysis import family_decay
 from assay.factory.home import Home
 from assay.factory.research import knowledge
 from assay.factory.web.pages import archive, listing, overview
@@ -56,7 +56,7 @@ def test_the_archive_read_bit_by_bit_is_the_search_s_own(new_home):
     assert [(niche, one.code_hash) for niche, one in found.markets["M"].niches.items()] == [
         (niche, one.code_hash) for niche, one in own.items()
     ]
-    assert found.decay.median == lab_decay.measure(home, [])["median"]
+    assert found.decay.median == family_decay.measure(home, [])["median"]
 
     with home.ledger.write() as db:
         home.move_clock(db, home.now(db) + 200 * DAY)

@@ -1,4 +1,7 @@
-"""A market under its present split: all that a judgement is made on."""
+"""An arena is all that a verdict rests on: a market's bars, their split, and the thresholds.
+
+A split cuts the bars into warm-up, search span, embargo and sealed span (see `scoring.spans`).
+"""
 
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
