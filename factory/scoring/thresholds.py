@@ -1,7 +1,9 @@
 """Every threshold of the gate. A seat freezes these and publishes them with its evidence."""
 
-from dataclasses import dataclass
-from typing import Annotated
+# ruff: noqa: RUF009  `_setting` gives a field, and no shared value.
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any
 
 from annotated_types import Ge, Gt, Le, MinLen
 
@@ -11,52 +13,84 @@ Count = Annotated[int, Ge(1)]
 Days = Annotated[int, Ge(0)]
 
 
+def _setting(default: object, meaning: str) -> Any:
+    return field(default=default, metadata={"description": meaning})
+
+
 @dataclass(frozen=True)
 class Thresholds:
+    """What it takes to be seated, funded and demoted."""
+
     # Spans and folds
-    warm_up_days: Days = 30
-    embargo_days: Days = 7
-    least_weeks: Annotated[int, Ge(4)] = 26
-    folds: Count = 6
-    purge_days: Days = 7
-    fit_sets: Count = 48
+    warm_up_days: Days = _setting(30, "A market's first days, on which nothing is scored.")
+    embargo_days: Days = _setting(7, "The gap between the search span and the sealed span.")
+    least_weeks: Annotated[int, Ge(4)] = _setting(
+        26, "The least length of each span for a holdout."
+    )
+    folds: Count = _setting(6, "The test folds of the walk-forward.")
+    purge_days: Days = _setting(7, "The gap between a fold and the bars that it is fitted on.")
+    fit_sets: Count = _setting(48, "The parameter sets that a fit tries.")
 
     # Fitness
-    epoch_hours: Count = 24
-    sharpe_hurdle: Annotated[float, Ge(0), Le(1e3)] = 0.5
+    epoch_hours: Count = _setting(24, "The period of the returns from which fitness is taken.")
+    sharpe_hurdle: Annotated[float, Ge(0), Le(1e3)] = _setting(
+        0.5, "The annual Sharpe ratio at which fitness is 0."
+    )
 
     # The holdout
-    wide_spread_times: Positive = 5.0
-    active_share: Share = 1 / 3
-    search_alphas: Annotated[tuple[Share, ...], MinLen(1)] = (0.03, 0.01, 0.01)
-    paste_alpha: Share = 0.05
-    worse_alpha: Share = 0.05
-    finalist_correlation: Share = 0.8
-    lineage_correlation: Share = 0.99
-    resamples: Count = 999
+    wide_spread_times: Positive = _setting(
+        5.0, "A finalist still gains at this many times the slippage."
+    )
+    active_share: Share = _setting(
+        1 / 3, "The share of weeks in which a finalist holds a position."
+    )
+    search_alphas: Annotated[tuple[Share, ...], MinLen(1)] = _setting(
+        (0.03, 0.01, 0.01), "The alpha of each of the search's openings on a split."
+    )
+    paste_alpha: Share = _setting(0.05, "The alpha of a paste's opening.")
+    worse_alpha: Share = _setting(0.05, "The alpha of the verdict `worse`.")
+    finalist_correlation: Share = _setting(
+        0.8, "The search's finalists correlate by less than this."
+    )
+    lineage_correlation: Share = _setting(0.99, "Positions that correlate so much are one lineage.")
+    resamples: Count = _setting(999, "The resamples of the weekly bootstrap.")
 
     # Decay
-    decay_least_ratios: Count = 5
-    decay_floor: Share = 0.3
-    decay_least_weeks: Count = 10
-    prone_alpha: Share = 0.01
+    decay_least_ratios: Count = _setting(5, "The ratios that it takes to know a family's decay.")
+    decay_floor: Share = _setting(
+        0.3, "A family that keeps less of its fitness is prone to overfitting."
+    )
+    decay_least_weeks: Count = _setting(
+        10, "The forward weeks after which a seat counts towards decay."
+    )
+    prone_alpha: Share = _setting(
+        0.01, "The largest alpha for a family that is prone to overfitting."
+    )
 
     # The forward gate
-    bet_sharpes: Annotated[tuple[Positive, ...], MinLen(1)] = (1.0, 2.0, 3.0, 4.0, 6.0)
-    bet_cap: Positive = 6.0
-    ready_e_value: Annotated[float, Gt(1), Le(1e9)] = 20.0
-    ready_fills: Count = 100
-    ready_weeks: Count = 10
-    full_e_value: Positive = 160.0
-    paper_seats: Count = 32
-    champion_fills: Count = 30
-    champion_weeks: Count = 5
+    bet_sharpes: Annotated[tuple[Positive, ...], MinLen(1)] = _setting(
+        (1.0, 2.0, 3.0, 4.0, 6.0), "The Sharpe ratios on which the e-process bets."
+    )
+    bet_cap: Positive = _setting(6.0, "The largest bet, times the market's annual volatility.")
+    ready_e_value: Annotated[float, Gt(1), Le(1e9)] = _setting(
+        20.0, "The e-value that `ready` needs."
+    )
+    ready_fills: Count = _setting(100, "The forward fills that `ready` needs.")
+    ready_weeks: Count = _setting(10, "The active forward weeks that `ready` needs.")
+    full_e_value: Positive = _setting(160.0, "The e-value that the full allocation needs.")
+    paper_seats: Count = _setting(32, "The most strategies at `paper` or `ready` at once.")
+    champion_fills: Count = _setting(30, "The forward fills after which a champion can fail.")
+    champion_weeks: Count = _setting(5, "The active weeks after which a champion can fail.")
 
     # Demotion
-    drawdown_times: Positive = 1.5
-    drawdown_bounds: tuple[Share, Share] = (0.05, 0.5)
-    edge_gone_evidence: Positive = 100.0
-    edge_gone_sharpes: tuple[Positive, Positive] = (3.0, 8.0)
-    losing_share: Share = 0.6
-    losing_least_bars: Count = 200
-    unproven_days: Count = 730
+    drawdown_times: Positive = _setting(1.5, "The fall that demotes, in worst falls on history.")
+    drawdown_bounds: tuple[Share, Share] = _setting(
+        (0.05, 0.5), "The least and the most that this fall can be."
+    )
+    edge_gone_evidence: Positive = _setting(100.0, "The evidence at which an edge counts as gone.")
+    edge_gone_sharpes: tuple[Positive, Positive] = _setting(
+        (3.0, 8.0), "The bounds of the Sharpe ratio that it tests."
+    )
+    losing_share: Share = _setting(0.6, "Losing on more of the bars with a position demotes.")
+    losing_least_bars: Count = _setting(200, "The bars with a position before that rule applies.")
+    unproven_days: Count = _setting(730, "The days on paper without a pass that demote.")
