@@ -27,7 +27,8 @@ def rankings(value: Record) -> None:
     for market in value["markets"]:
         _ranking(market)
     if entries := value["over_markets"]:
-        display.say("Borda over the markets, for the sources scored on all of them", "bold")
+        title = "Borda over the markets, for the sources scored on all of them"
+        display.say(display.labelled(title, value["labels"]), "bold")
         display.table(
             ["Entry", "From", *(one["market"] for one in value["markets"]), "Sum of ranks"],
             ([one["name"], one["family"], *one["ranks"], f"{one['borda']:g}"] for one in entries),

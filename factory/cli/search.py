@@ -168,6 +168,8 @@ def _show_calls(entries: list[dict[str, Any]]) -> None:
     if not entries:
         display.say("There is none. Ask a model with: assay forge --market NAME")
         return
+    labels = list(dict.fromkeys(label for one in entries for label in one["labels"]))
+    display.say(display.labelled("Requests to language models", labels), "bold")
     display.table(
         ["Time", "Market", "Model", "Outcome", "Source", "Tokens in", "Tokens out", "USD"],
         (
