@@ -5,7 +5,7 @@ SYNC := $(UV) sync --frozen --all-extras --compile-bytecode
 
 .PHONY: help demo serve product install test test-slow lint lock wheel screenshot installs fuzz \
 	bound mutants calibrate forge-real benchmark benchmark-demo benchmark-search benchmark-server \
-	benchmark-trading gas
+	benchmark-trading gas surface references format-fixtures
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^# == / {print "\n" substr($$0, 6)} /^[a-z-]+:.*## / {printf "  %-19s%s\n", $$1, $$2}' Makefile
@@ -41,6 +41,15 @@ lint: install ## Run ruff, mypy and the import rules
 
 lock: $(UV) ## Update uv.lock after a change to pyproject.toml
 	$(UV) lock
+
+surface: install ## Add new commands, flags and fields to the pinned surface
+	PYTHONPATH=tests $(BIN)/python -m release.pin
+
+references: install ## Write the references for commands and settings from the program
+	PYTHONPATH=tests $(BIN)/python -m release.references
+
+format-fixtures: install ## Store a home and an export of a new format, such as FORMAT=2
+	PYTHONPATH=tests $(BIN)/python -m release.formats $(FORMAT)
 
 wheel: $(UV) ## Build the source archive and the wheel in dist/
 	$(UV) build
