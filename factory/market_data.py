@@ -7,7 +7,7 @@ from assay.factory.home import Home, wall_clock
 from assay.factory.markets import simulation, store
 from assay.factory.markets.episodes import Episode
 from assay.factory.markets.prices import Prices
-from assay.factory.refusal import Refusal
+from assay.factory.refusal import Refusal, as_bad_option
 from assay.sandbox import Bars, Costs
 from assay.sandbox.baking import check_market_name
 from assay.sandbox.bars import DAY
@@ -57,10 +57,8 @@ def settle_costs(market: str, given: dict[str, Any]) -> dict[str, float]:
     """The costs that were given. This and the name are checked before any home is touched."""
     check_market_name(market)
     costs = {name: value for name, value in given.items() if value is not None}
-    try:
+    with as_bad_option():
         Costs(**costs)
-    except ValueError as error:
-        raise Refusal("bad_option", str(error)) from None
     return costs
 
 

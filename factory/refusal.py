@@ -19,6 +19,15 @@ class Refusal(ValueError):
 
 
 @contextmanager
+def as_bad_option(flag: str | None = None) -> Iterator[None]:
+    """Around the sandbox's check of a value that a user gave, whose ValueError says the remedy."""
+    try:
+        yield
+    except ValueError as error:
+        raise Refusal("bad_option", f"{flag}: {error}" if flag else str(error)) from None
+
+
+@contextmanager
 def missing_extra(extra: str, need: str) -> Iterator[None]:
     """Around the import of an optional dependency."""
     try:

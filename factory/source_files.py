@@ -1,9 +1,12 @@
 """Read a strategy's file."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from assay.factory.refusal import Refusal
-from assay.sandbox import identity, limits
+from assay.sandbox import SourceError, identity, limits
 
 
 def read_source(path: Path) -> str:
@@ -15,3 +18,13 @@ def read_source(path: Path) -> str:
     except OSError as error:
         message = f"{path}: It cannot be read ({error.strerror}). Give a strategy's Python file."
         raise Refusal("unreadable_file", message) from None
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Where several files are run, a problem says which of them it is in."""
+    try:
+        yield
+    except SourceError as error:
+        named = (replace(one, message=f"{path}: {one.message}") for one in error.problems)
+        raise SourceError(named, error.source) from None

@@ -7,7 +7,7 @@ from assay.factory import pipeline
 from assay.factory.gate.workers import Workers
 from assay.factory.home import Home
 from assay.factory.markets import store
-from assay.factory.refusal import Refusal
+from assay.factory.refusal import Refusal, as_bad_option
 from assay.factory.research.report import Report
 from assay.factory.search.evolution import Plan
 from assay.factory.trading.schedule import Chore
@@ -24,10 +24,8 @@ def chore(
     tell: Callable[[Report], None],
 ) -> Chore:
     """With no `markets`, all are searched. One that cannot be is no reason to stop trading."""
-    try:
+    with as_bad_option("--evolve-every"):
         seconds = interval_seconds(every)
-    except ValueError as error:
-        raise Refusal("bad_option", f"--evolve-every: {error}") from None
     with home.ledger.read() as db:
         for name in markets:
             store.load(db, name, closed_by=None)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from assay.factory.gate import arenas
 from assay.factory.gate.arenas import Arena
-from assay.factory.gate.holdout import passed_with
+from assay.factory.gate.openings import passed_with
 from assay.factory.home import Home
 from assay.factory.refusal import Refusal
 from assay.factory.trading import paper

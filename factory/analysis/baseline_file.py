@@ -57,6 +57,8 @@ _JSON = TypeAdapter(Update)
 
 
 def read(path: Path) -> list[Update]:
+    if path.is_dir() or not path.parent.is_dir():
+        raise Refusal("bad_option", f"--file cannot be {path}. Name a file in an existing folder.")
     history: list[Update] = []
     text = path.read_text("utf-8-sig", "replace") if path.exists() else ""
     for number, line in enumerate(text.split("\n"), 1):

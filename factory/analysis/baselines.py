@@ -2,8 +2,9 @@
 
 import os
 import time
+import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -15,11 +16,11 @@ from assay.factory.analysis import baseline_file
 from assay.factory.analysis.baseline_file import Result, Terms, Update
 from assay.factory.markets import price_files
 from assay.factory.markets.reading.hints import Hints
-from assay.factory.refusal import Refusal
+from assay.factory.refusal import Refusal, as_bad_option
 from assay.factory.scoring import significance, walk_forward
 from assay.factory.scoring.fitness import fitness
 from assay.factory.scoring.thresholds import Thresholds
-from assay.factory.source_files import read_source
+from assay.factory.source_files import naming, read_source
 from assay.sandbox import Bars, Costs, SourceError
 from assay.sandbox.bars import DAY, YEAR, iso
 
@@ -68,6 +69,12 @@ def update(
         iso(int(time.time())), note.strip(), _relative(prices, path), terms, results, previous
     )
     baseline_file.append(path, new)
+    if history and (dropped := [name for name in history[-1].results if name not in results]):
+        message = (
+            f"This update leaves out {', '.join(dropped)}, which will no longer be checked. To "
+            "keep a source, name it with the others."
+        )
+        warnings.warn(message, stacklevel=1)
     return show(path)
 
 
@@ -129,11 +136,8 @@ def _floor(history: list[Update], name: str) -> float | None:
 
 def _measure(source: Path, bars: Bars, terms: Terms) -> Result:
     """The folds are the same for any source, however long its warm-up."""
-    try:
+    with naming(source):
         run = sandbox.run(read_source(source), bars)
-    except SourceError as error:
-        named = (replace(one, message=f"{source}: {one.message}") for one in error.problems)
-        raise SourceError(named, error.source) from None
     decisions, a_year = run.decisions.long_only(), YEAR / max(DAY, bars.bar_seconds)
     accounts = (
         sandbox.trade(decisions, bars, terms.costs, start=start, stop=stop)
@@ -158,12 +162,10 @@ def _new_terms(bars: Bars, given: dict[str, Any]) -> Terms:
     folds, margin = costs.pop("folds", Thresholds.folds), costs.pop("margin", MARGIN)
     if reason := walk_forward.too_short(bars, 0, len(bars), Thresholds(folds=folds)):
         raise Refusal("too_little_history", reason)
-    try:
-        if not 0 <= margin < 1e6:
-            raise ValueError(f"margin must be a number that is 0 or more, not {margin}.")
+    if not 0 <= margin < 1e6:
+        raise Refusal("bad_option", f"margin must be a number that is 0 or more, not {margin}.")
+    with as_bad_option():
         return Terms(iso(bars.time[0]), len(bars), bars.digest(), Costs(**costs), folds, margin)
-    except ValueError as error:
-        raise Refusal("bad_option", str(error)) from None
 
 
 def _kept_terms(terms: Terms, given: dict[str, Any]) -> Terms:

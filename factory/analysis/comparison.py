@@ -12,6 +12,7 @@ from assay.factory.home import Home
 from assay.factory.refusal import Refusal
 from assay.factory.scoring import paired
 from assay.factory.scoring.thresholds import Thresholds
+from assay.factory.source_files import naming
 from assay.registry.ledger import queries
 from assay.sandbox import Account
 from assay.sandbox.bars import DAY, WEEK, iso, week_start
@@ -57,8 +58,10 @@ def of_stored(home: Home, a: str, b: str, span: str | None) -> dict[str, Any]:
 
 def of_files(a: Path, b: Path, prices: Path, **options: Any) -> dict[str, Any]:
     """Where one needs a longer warm-up, the weeks before it are left out."""
-    setting = backtests.settle(prices, **options)
-    results = [backtests.on_setting(source, setting) for source in (a, b)]
+    conditions, results = backtests.prepare(prices, **options), []
+    for source in (a, b):
+        with naming(source):
+            results.append(backtests.under(source, conditions))
     old, new = (_Side.of(one.code_hash, {"backtest": backtests.parts(one)[2]}) for one in results)
     found = _compare(old, new, Thresholds.resamples, "Give more history.")
     return found | {"market": None, "labels": []}

@@ -43,16 +43,14 @@ def metrics(
     from assay.factory.analysis import rankings
     from assay.factory.cli import analysis_views, display
     from assay.factory.home import Home
-    from assay.factory.refusal import Refusal
+    from assay.factory.refusal import as_bad_option
     from assay.factory.scoring.metrics import Benchmark, Rules
     from assay.sandbox.catalogue import interval_seconds
 
     if math.isnan(rho + (hurdle or 0)):
         raise typer.BadParameter("--hurdle and --rho must be numbers.")
-    try:
+    with as_bad_option("--epoch"):
         seconds = epoch and interval_seconds(epoch)
-    except ValueError as error:
-        raise Refusal("bad_option", f"--epoch: {error}") from None
     with (
         Home.existing(folder(home), "run to rank") as opened,
         display.counting("Runs", hidden=as_json) as progress,

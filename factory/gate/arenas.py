@@ -11,16 +11,17 @@ from sqlalchemy import func, select
 
 from assay.factory.home import Home
 from assay.factory.markets import store
+from assay.factory.markets.prices import gaps_in
 from assay.factory.markets.store import Market
 from assay.factory.refusal import Refusal
-from assay.factory.scoring import spans
+from assay.factory.scoring import luck, spans
 from assay.factory.scoring.search_span import SearchSpan
 from assay.factory.scoring.spans import Spans
 from assay.factory.scoring.thresholds import Thresholds
 from assay.registry.ledger import Transaction, queries
 from assay.registry.ledger.tables import OpeningRow, ScoreRow, SplitRow
 from assay.sandbox import Account, Bars, Decisions, trade
-from assay.sandbox.bars import DAY, iso
+from assay.sandbox.bars import DAY, YEAR, iso
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +70,11 @@ class Arena:
             embargo_days=(split.sealed_start - split.search_end) // DAY,
         )
 
+    def detectable_sharpe(self, alpha: float) -> float | None:
+        """The smallest Sharpe ratio that the sealed span shows at this alpha, if there is one."""
+        years = (self.split.sealed_end - self.split.sealed_start) / YEAR
+        return luck.detectable_sharpe(years, alpha) if years else None
+
     def trade_from(self, start: int, decisions: Decisions) -> Account:
         return trade(decisions, self.bars, self.market.costs, start=start)
 
@@ -107,7 +113,20 @@ def current(home: Home, name: str) -> Arena:
         store.check_pin(market, split.bar_count, split.bars_digest)
         if len(bars) == split.bar_count or not spans.may_replace(fresh, bars, seen_until):
             return Arena(market, split, thresholds)
+    _check_gap(market, fresh, thresholds)
     return of_spans(market, fresh, thresholds)
+
+
+def _check_gap(market: Market, cut: Spans, thresholds: Thresholds) -> None:
+    """Spans are cut by the calendar, so a long gap can leave the search span without bars."""
+    if cut.sealed_start == cut.sealed_end and cut.missing_days(thresholds) <= 0:
+        gaps = gaps_in(market.bars.time, market.bars.bar_seconds)
+        cause = f"there is a gap {gaps.longest_span}" if gaps else "its bars are too long"
+        raise Refusal(
+            "no_search_span",
+            f"The first half of {market.name}'s history has no bars to search: {cause}. Import "
+            "an unbroken run of bars as a new market.",
+        )
 
 
 def of_spans(market: Market, cut: Spans, thresholds: Thresholds) -> Arena:

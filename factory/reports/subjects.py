@@ -62,9 +62,9 @@ class Subject:
 
 
 def of_backtest(result: Backtest, title: str) -> Subject:
-    run, setting, account = backtests.parts(result)
+    run, conditions, account = backtests.parts(result)
     walk, shifted = result.walk_forward, timing.shifted(account)
-    start = len(setting.bars) - len(account.bars)
+    start = len(conditions.bars) - len(account.bars)
     spans = [Span("Whole run", "Possibly seen: it may have been tuned on these prices.", account)]
     if walk.out_of_sample and walk.account:
         note = "Out-of-sample: each fold's parameters were fitted before it."
@@ -75,7 +75,7 @@ def of_backtest(result: Backtest, title: str) -> Subject:
         code_hash=result.code_hash,
         source=result.source,
         parameters=result.parameters,
-        costs=setting.costs,
+        costs=conditions.costs,
         words=verdict_text.of_backtest(result, shifted),
         tone="none",
         spans=[one for one in spans if len(one.account.bars)],
@@ -84,21 +84,21 @@ def of_backtest(result: Backtest, title: str) -> Subject:
         folds_note=walk.reason or _folds_note(walk.out_of_sample),
         stress=stress.under_scenarios(
             run.decisions,
-            setting.bars,
-            setting.costs,
-            setting.thresholds,
+            conditions.bars,
+            conditions.costs,
+            conditions.thresholds,
             start=start,
-            cash=setting.cash,
+            cash=conditions.cash,
         ),
         shifted=shifted,
         best_by_luck={n: luck.luck_sharpe(luck.Tally(n, 0, 0), years) for n in _TRIES},
         surroundings=around(
             run.strategy.source,
-            setting.bars,
-            setting.costs,
+            conditions.bars,
+            conditions.costs,
             start=start,
-            cash=setting.cash,
-            allow_short=setting.allow_short,
+            cash=conditions.cash,
+            allow_short=conditions.allow_short,
         ),
         warnings=result.warnings,
     )

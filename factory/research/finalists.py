@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from assay.factory.gate import holdout
+from assay.factory.gate import holdout, openings, resemblance
 from assay.factory.gate.arenas import Arena
 from assay.factory.gate.judgement import Verdict
 from assay.factory.home import Home
@@ -34,17 +34,17 @@ def test(
 
     It can be repeated after a kill: one that has its verdict keeps it, and its place.
     """
-    openings, decay = len(arena.thresholds.search_alphas), known.decay
+    most, decay = len(arena.thresholds.search_alphas), known.decay
     finalists, passed = [], 0
     for member in _unlike(home, arena, members):
         holdout.open_for(home, arena, member.code_hash, prone=decay.is_prone(member.family))
         finalists.append(member)
         with home.ledger.read() as db:
             passed += db.get_one(StrategyRow, member.code_hash).verdict == Verdict.EDGE
-            opened = [one.code_hash for one in holdout.search_openings(db, arena)]
+            opened = [one.code_hash for one in openings.spent_by_search(db, arena)]
         awaited = {one.code_hash for one in members}.intersection(opened)
         awaited -= {one.code_hash for one in finalists}
-        is_spent = len(opened) >= openings and len(finalists) >= openings and not awaited
+        is_spent = len(opened) >= most and len(finalists) >= most and not awaited
         if passed == most_seats or is_spent:
             break
     return finalists
@@ -55,7 +55,7 @@ def _unlike(home: Home, arena: Arena, members: Sequence[Member]) -> Iterator[Mem
     kept: list[Floats] = []
     for member in members[:_MOST_COMPARED]:
         with home.ledger.read() as db:
-            returns = holdout.daily_returns(arena, arena.searched(db, member.code_hash))
+            returns = resemblance.daily_returns(arena, arena.searched(db, member.code_hash))
         limit = arena.thresholds.finalist_correlation
         if all(figures.correlation(returns, other) < limit for other in kept):
             kept.append(returns)

@@ -110,7 +110,7 @@ class Forge:
         rows, stop = self._caller.rows, self._stop
         with self._home.ledger.read() as db:
             shown = [report.finalist(db, arena, one) for one in finalists]
-            openings = report.openings(db, arena)
+            openings = report.openings_left(db, arena)
         steps = ("duplicates", "trials", "rejected", "scored", "qualified")
         return {
             "ok": not (stop and stop.failure),

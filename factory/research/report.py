@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from assay.factory.gate import holdout, trials
+from assay.factory.gate import openings, trials
 from assay.factory.gate.arenas import Arena
 from assay.factory.gate.judgement import Judgement, Verdict
 from assay.factory.home import Home
@@ -17,7 +17,7 @@ from assay.factory.search.population import Member
 from assay.factory.trading import champion, paper
 from assay.registry.ledger import Stage, Transaction, queries
 from assay.registry.ledger.tables import BirthRow, GenerationRow, StrategyRow
-from assay.sandbox.bars import YEAR, iso
+from assay.sandbox.bars import iso
 
 Report = dict[str, Any]
 _MOST_ANCESTORS = 30
@@ -31,8 +31,8 @@ def build(
     rejections = sum((Counter(one.rejections) for one in rounds), Counter[str]())
     with home.ledger.read() as db:
         shown = [finalist(db, arena, one) for one in finalists]
-        opened = [one.code_hash for one in holdout.search_openings(db, arena)]
-        left, counted = openings(db, arena), trials.tally(db, name)
+        opened = [one.code_hash for one in openings.spent_by_search(db, arena)]
+        left, counted = openings_left(db, arena), trials.tally(db, name)
         seats = _seats(home, db, name)
         incumbent = champion.current(db, name)
     passed = sum(one["verdict"] == Verdict.EDGE for one in shown)
@@ -41,7 +41,6 @@ def build(
         name, arena.search.missing_days, left["left"], passed, fragile, rejections
     )
     span, thresholds = arena.search, arena.thresholds
-    sealed_years = (arena.split.sealed_end - arena.split.sealed_start) / YEAR
     return {
         "generation": row.id,
         "fingerprint": row.fingerprint,
@@ -64,9 +63,7 @@ def build(
         "market_trials": counted.trials,
         "best_sharpe": max((one.profile.sharpe for one in members if one), default=None),
         "luck_sharpe": luck.luck_sharpe(counted, span.bars[span.fold_edges[0] :].years),
-        "detectable_sharpe": luck.detectable_sharpe(sealed_years, thresholds.search_alphas[0])
-        if sealed_years
-        else None,
+        "detectable_sharpe": arena.detectable_sharpe(thresholds.search_alphas[0]),
         "missing_days": span.missing_days,
         "finalists": shown,
         "openings": left,
@@ -123,9 +120,9 @@ def finalist(db: Transaction, arena: Arena, member: Member) -> Report:
     }
 
 
-def openings(db: Transaction, arena: Arena) -> Report:
-    left = max(len(arena.thresholds.search_alphas) - len(holdout.search_openings(db, arena)), 0)
-    return {"left": left, "next": None if left else holdout.renewal_day(arena)}
+def openings_left(db: Transaction, arena: Arena) -> Report:
+    left = max(len(arena.thresholds.search_alphas) - len(openings.spent_by_search(db, arena)), 0)
+    return {"left": left, "next": None if left else openings.renewal_day(arena)}
 
 
 def lineage(db: Transaction, code_hash: str) -> Iterator[Report]:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pydantic import TypeAdapter
 
 from assay.factory.gate.arenas import Arena
-from assay.factory.gate.holdout import opening_of, passed_with
 from assay.factory.gate.judgement import Judgement
+from assay.factory.gate.openings import opening_of, passed_with
 from assay.factory.home import Home
 from assay.factory.scoring.expectation import Expectation, expect
 from assay.factory.scoring.forecast import Forecast, predict

@@ -8,7 +8,6 @@ from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import response_schema_conformance
 
 from assay.factory import records
-from assay.factory.gate import holdout
 from assay.registry import RegistryError
 from assay.registry.chain.node import guests
 from assay.registry.chain.signers import Role
@@ -126,7 +125,7 @@ def test_no_route_shows_the_figures_of_a_failed_opening(new_home):
         paths = ("/api/strategies", f"/api/strategies/{found['code_hash']}")
         told = json.dumps(found) + "".join(http.get(path).text for path in paths)
     [opening] = rows(home, OpeningRow)
-    assert (found["judgement"]["ground"], opening.pool) == ("failed_holdout", holdout.PASTE)
+    assert (found["judgement"]["ground"], opening.pool) == ("failed_holdout", "paste")
     for name in ("sharpe", "total_return", "max_drawdown"):
         assert repr(found["judgement"]["search"]["figures"][name])[:10] in told
         assert repr(opening.figures["figures"][name])[:10] not in told
