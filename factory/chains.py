@@ -3,11 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
-import tomlkit
 from web3 import Web3
 
 from assay.factory import networks, records, settings
-from assay.factory.home import SETTINGS, Home
+from assay.factory.home import Home
 from assay.factory.trading import publishing
 from assay.registry import RegistryError
 from assay.registry.chain import interfaces, pair, rpc
@@ -35,7 +34,8 @@ def deploy(home: Home, changes: dict[str, str]) -> None:
             f"The registry's owner is {chain.address(Role.OWNER)}, for good. For {named}, use a "
             "new home.",
         )
-    _store(home, changes)
+    if changes:
+        home.store_settings("chain", changes)
     chain.make_keys(Role.TRADER)  # A stolen one is replaced by deleting its file.
     _fill_floats(chain)
     try:
@@ -137,18 +137,6 @@ def _role(chain: Chain, role: Role, tokens: list[Record]) -> Record:
             if one["decimals"] is not None
         },
     }
-
-
-def _store(home: Home, changes: dict[str, str]) -> None:
-    """The file keeps its comments. An RPC address may hold a key, so only its owner can read it."""
-    if not changes:
-        return
-    path = home.folder / SETTINGS
-    document = tomlkit.parse(path.read_text(encoding="utf-8-sig") if path.exists() else "")
-    document.setdefault("chain", tomlkit.table()).update(changes)
-    (draft := path.with_suffix(".new")).touch(0o600)
-    draft.write_text(tomlkit.dumps(document), encoding="utf-8")
-    draft.replace(path)
 
 
 def _fill_floats(chain: Chain) -> None:

@@ -8,7 +8,6 @@ from assay.factory.home import Home
 from assay.factory.market_data import Simulation
 from assay.factory.markets import store, times
 from assay.factory.markets.simulation import Edge
-from assay.factory.meter import switch
 from assay.factory.refusal import Refusal
 from assay.factory.research.report import Report
 from assay.factory.search.evolution import Plan
@@ -58,7 +57,7 @@ def set_stage(home: Home, seed: int, *, with_edge: bool) -> None:
             "with --home, or leave out --home and ASSAY_HOME.",
         )
     home.start_replay(times.moment(START))
-    switch.turn_on(home)
+    home.store_settings("meter", {"on": True})
     for index, market in enumerate(MARKETS):
         recipe = Simulation(
             len(MARKETS) * seed + index, HISTORY_DAYS, FORWARD_DAYS, market.price, market.volatility

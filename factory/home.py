@@ -3,8 +3,8 @@
 import os
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -14,7 +14,8 @@ from sqlalchemy import select
 
 from assay.factory import networks, settings
 from assay.factory.refusal import Refusal
-from assay.registry.ledger import Ledger, Transaction
+from assay.factory.storage import layout, opening
+from assay.registry.ledger import Transaction
 from assay.registry.ledger.tables import REGISTRY, ClockRow, ContractRow, MarketRow
 from assay.sandbox.bars import iso
 
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
     from assay.registry.chain.client import Chain
 
 SIMULATED, REPLAY, SYNTHETIC_LIQUIDITY = "SIMULATED", "REPLAY", "SYNTHETIC LIQUIDITY"
-_LEDGER, SETTINGS = "ledger.sqlite", "assay.toml"
 
 
 def wall_clock() -> int:
@@ -36,20 +36,15 @@ class Home:
 
     def __init__(self, folder: Path) -> None:
         self.folder, self._opening = folder, threading.Lock()
-        self.settings = settings.read(folder / SETTINGS)
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            if not (folder / _LEDGER).exists() and not (folder / SETTINGS).exists():
-                (folder / SETTINGS).write_text(settings.template(), encoding="utf-8")
-        except OSError as error:
-            message = f"{folder} cannot be a home ({error.strerror}). Name a folder with --home."
-            raise Refusal("bad_home", message) from None
-        self.ledger = Ledger(folder / _LEDGER)
-        self.is_replay = self._replay_time() is not None
+        with ExitStack() as stack:
+            self.settings, self.ledger = stack.enter_context(opening.opened(folder))
+            self.is_replay = self._replay_time() is not None
+            self._open = stack.pop_all()
 
     @staticmethod
     def exists(folder: Path) -> bool:
-        return (folder / _LEDGER).exists()
+        settings.check_variables()  # A misspelt ASSAY_HOME may be why it does not.
+        return layout.is_home(folder)
 
     @classmethod
     def existing(cls, folder: Path, wanted: str) -> Self:
@@ -68,7 +63,7 @@ class Home:
     def __exit__(self, *_: object) -> None:
         if "chain" in vars(self):
             self.chain.close()
-        self.ledger.close()
+        self._open.close()
 
     @cached_property
     def chain(self) -> "Chain":
@@ -137,6 +132,11 @@ class Home:
         finally:
             pid_file.unlink(missing_ok=True)
             lock.release()
+
+    def store_settings(self, section: str, changes: Mapping[str, object]) -> None:
+        """In assay.toml, which keeps its comments, and from now on in this home."""
+        settings.store(path := self.folder / settings.FILE, section, changes)
+        self.settings = settings.read(path)
 
     def labels(self, *, simulated: bool) -> list[str]:
         return [SIMULATED] * simulated + [REPLAY] * self.is_replay

@@ -6,6 +6,7 @@ from assay.factory import USE_WSL
 from assay.factory.cli import (
     analysis,
     audit,
+    backups,
     baseline,
     calibrate,
     chain,
@@ -38,6 +39,8 @@ app = application(
         "Keep a home and its prices": [
             homes.init,
             homes.status,
+            backups.backup,
+            backups.restore,
             Group(
                 "data",
                 "Read price files, and keep markets.",
@@ -81,7 +84,11 @@ app = application(
                 [baseline.update, baseline.check, baseline.show],
             ),
         ],
-        "Run a server": [serve.serve, meter.meter],
+        "Run a server": [
+            serve.serve,
+            meter.meter,
+            Group("ledger", "Look after a ledger in PostgreSQL.", [homes.recall, homes.claim]),
+        ],
     },
 )
 

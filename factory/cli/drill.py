@@ -11,8 +11,10 @@ def drill(home: HomeOption = None, as_json: bool = False) -> Answer:
     from assay.factory import settings
     from assay.factory.cli import display
     from assay.factory.drill import running
+    from assay.factory.storage import layout
 
-    path = folder(home) / "assay.toml"
+    layout.check(folder(home))
+    path = folder(home) / settings.FILE
     wallets = settings.read(path).wallets
     with display.progress("Drilling", hidden=as_json) as advance:
         value = running.run(wallets, advance) | {"settings": str(path) if path.exists() else None}

@@ -36,6 +36,24 @@ def status(home: HomeOption = None) -> Answer:
         return Answer(records.status(opened), show_status)
 
 
+def recall(home: HomeOption = None) -> Answer:
+    """Move the ledger from PostgreSQL back into the home, and take its url out of the settings."""
+    from assay.factory.storage import moving
+
+    was = moving.recall(folder(home))
+    text = f"The ledger is in SQLite again. Its copy in {was} is no longer used."
+    return Answer({"ok": True, "was": was}, lambda _: print(text))
+
+
+def claim(home: HomeOption = None) -> Answer:
+    """Give the ledger in PostgreSQL to this folder, once the home has been copied here."""
+    from assay.factory.storage import moving
+
+    was = moving.claim(folder(home))
+    text = f"The ledger now belongs to {folder(home)}, and no longer to the home that was at {was}."
+    return Answer({"ok": True, "was": was}, lambda _: print(text))
+
+
 def show_status(value: dict[str, Any]) -> None:
     from assay.factory.cli import display, views
 
@@ -43,6 +61,7 @@ def show_status(value: dict[str, Any]) -> None:
     bound = value["false_wallets_bound"]
     display.pairs(
         {
+            "Ledger": value["ledger"],
             "Clock": f"{value['now']} ({value['clock']})",
             "Trials": f"{value['trials']:,}",
             "Stages": ", ".join(f"{count:,} {stage}" for stage, count in value["stages"].items()),

@@ -8,6 +8,7 @@ from assay.factory.home import Home
 from assay.factory.markets import store
 from assay.factory.records.record import Record
 from assay.factory.scoring import forecast
+from assay.factory.storage.layout import FORMAT
 from assay.factory.trading import champion
 from assay.registry.ledger import Stage, Transaction, queries
 from assay.registry.ledger import tables as t
@@ -31,6 +32,8 @@ def status(home: Home) -> Record:
         )
         return {
             "home": str(home.folder.resolve()),
+            "format": FORMAT,
+            "ledger": home.ledger.name,
             "clock": "replay" if home.is_replay else "live",
             "now": iso(home.now(db)),
             "labels": home_labels(home, db),

@@ -46,7 +46,10 @@ def edited(path: Path, section: str, changes: Mapping[str, object]) -> str:
     """The file's text, comments and all, with these keys set. `None` takes one out."""
     import tomlkit
 
-    document = tomlkit.parse(text_of(path))
+    text = text_of(path)
+    for key in (key for key, value in changes.items() if value is not None):
+        text = re.sub(f"^# {key} = .*\n", "", text, flags=re.MULTILINE)  # The template's line.
+    document = tomlkit.parse(text)
     table = document.setdefault(section, tomlkit.table())
     for key, value in changes.items():
         if value is None:

@@ -11,7 +11,7 @@ from web3.contract import Contract
 
 from assay.factory.home import SYNTHETIC_LIQUIDITY, Home
 from assay.factory.markets.store import Market
-from assay.factory.trading import pairs, policy, receipting
+from assay.factory.trading import pairs, policy, receipting, recovery
 from assay.registry import RegistryError
 from assay.registry.chain import interfaces, listing, rpc, vault
 from assay.registry.chain.vault import Happening
@@ -39,8 +39,10 @@ def catch_up(home: Home, code_hash: str, market: Market) -> VaultRow | None:
         with home.ledger.read() as db:
             row = db.get(VaultRow, code_hash)
         if row is None and (row := _opened(home, code_hash, market)) is None:
+            recovery.look_for_lost_vault(home, code_hash)
             return None
         receipting.write_missing(home, row)  # Until then, a trade of ours could look foreign.
+        recovery.take_up_trades(home, row, market)
         if (head := chain.web3.eth.block_number) <= row.scanned_block:
             return row
         contract = chain.contract(f"vault:{code_hash}")

@@ -5,7 +5,7 @@ from web3.contract import Contract
 from assay.factory.home import Home
 from assay.factory.trading.evidence import Evidence
 from assay.factory.trading.post_mortem import Cause
-from assay.registry.chain import rpc
+from assay.registry.chain import listing, rpc
 from assay.registry.chain.signers import Role
 from assay.registry.ledger import Stage, lifecycle
 from assay.registry.ledger.tables import REGISTRY, SeatRow, StrategyRow
@@ -47,8 +47,9 @@ def publish(home: Home, code_hash: str) -> None:
     with chain.outbox.lock, rpc.explaining():
         chain.outbox.reconcile(chain.address(Role.REGISTRAR))
         is_demoted = contract.functions.isDemoted(code_hash).call()
-        if seat.forward_evidence is not None and not is_demoted:
-            tell("markReady", keccak_of(seat.forward_evidence))
+        forward = None if is_demoted else seat.forward_evidence
+        if forward and listing.entry(contract, code_hash).stage == Stage.PAPER:
+            tell("markReady", keccak_of(forward))
         if seat.post_mortem is not None and (
             not is_demoted or contract.functions.postMortemDue(code_hash).call()
         ):

@@ -18,6 +18,7 @@ from assay.factory.markets.simulation import SHARPE_3
 from assay.factory.meter import tickets
 from assay.factory.refusal import Refusal
 from assay.factory.search.candidates import PASTE, PUBLIC
+from assay.factory.storage.layout import TOKEN_FILE
 from assay.factory.submissions import queue
 from assay.factory.web import clients, paying
 from assay.factory.web.site import Site, site_of
@@ -26,7 +27,6 @@ from assay.sandbox import InputError, SourceError, identity
 from assay.sandbox.problems import suggestion
 
 OFFERED_MARKET = "SIMULATED-1h"
-TOKEN_FILE = "operator.token"
 _SOON = {"Retry-After": "10"}
 
 

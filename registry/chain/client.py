@@ -11,6 +11,7 @@ from web3.contract import Contract
 from assay import contracts
 from assay.registry.chain import identity, rpc, signers
 from assay.registry.chain.fees import COIN
+from assay.registry.chain.files import DEV_CHAIN, KEYS, OUTBOX_LOCK
 from assay.registry.chain.network import Network
 from assay.registry.chain.outbox import Call, Outbox
 from assay.registry.chain.signers import LocalSigner, Role, Signer
@@ -27,7 +28,7 @@ class Chain:
     def __init__(
         self, folder: Path, ledger: Ledger, clock: Callable[[], int], network: Network
     ) -> None:
-        self._ledger, self._keys, self.network = ledger, folder / "keys", network
+        self._ledger, self._keys, self.network = ledger, folder / KEYS, network
         self._contracts: dict[str, Contract] = {}
         self._signers: dict[Role, Signer] = {}
         self._owner = ""
@@ -36,11 +37,11 @@ class Chain:
         if not has_keys and identity.latest_mined(ledger) is None:
             self.make_keys(*Role)
         self.web3 = (
-            self._dev_chain(folder / "chain.sqlite", clock)
+            self._dev_chain(folder / DEV_CHAIN, clock)
             if network.is_dev
             else rpc.connect_url(network.rpc_url)
         )
-        self.outbox = Outbox(ledger, self.web3, network, folder / "outbox.lock", self._signer_of)
+        self.outbox = Outbox(ledger, self.web3, network, folder / OUTBOX_LOCK, self._signer_of)
         try:
             with rpc.explaining():
                 identity.check(ledger, self.web3)

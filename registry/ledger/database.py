@@ -1,45 +1,39 @@
-"""Open the ledger, bring its tables up to date, and hand out transactions."""
+"""Transactions on the ledger, whichever database holds it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any
 
-from sqlalchemy import URL, Connection, create_engine, event, inspect, text
-from sqlalchemy.exc import DatabaseError, IntegrityError
-from sqlalchemy.orm import Session as Transaction
+from sqlalchemy import Connection, Engine, event
+from sqlalchemy.exc import DBAPIError, IntegrityError
+from sqlalchemy.orm import Session
 
 from assay.registry.errors import RegistryError
-from assay.registry.ledger import watching
+from assay.registry.ledger import migrations
+from assay.registry.ledger.tables.base import number_new_rows
 
-__all__ = ["REVISION", "Ledger", "Transaction"]
-
-# The latest migration. Knowing it saves loading Alembic when there is nothing to do.
-REVISION = "0001"
-_WAIT_SECONDS = 60
+# How long a writer waits for its turn.
+WAIT_SECONDS = 60
 
 
-class Ledger:
-    """Many processes may read and write at once. Rows stay readable after their transaction."""
+class Transaction(Session):
+    """Its rows stay readable after it has ended."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._file: tuple[int, int] | None = None
-        url = URL.create("sqlite", database=str(path))
-        self._engine = create_engine(url, connect_args={"timeout": _WAIT_SECONDS})
-        event.listen(self._engine, "connect", _configure)
-        event.listen(self._engine, "begin", _begin)
-        self._writer = self._engine.execution_options(writes=True)
-        with self.read() as db:
-            current = _revision(db.connection()) == REVISION
-        self._file = watching.identity(path)
-        if not current:
-            with self.write() as db:
-                _migrate(db.connection())
+
+event.listen(Transaction, "before_flush", number_new_rows)
+
+
+class Ledger(ABC):
+    """Many processes may read and write at once. `name` says where it is, without any secret."""
+
+    def __init__(self, name: str, reader: Engine, writer: Engine) -> None:
+        self.name, self._reader, self._writer = name, reader, writer
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
-        with self._explaining(), Transaction(self._engine) as db:
+        """All that it reads is of one moment, and it keeps no writer waiting."""
+        with self._explaining(), Transaction(self._reader) as db:
             yield db
 
     @contextmanager
@@ -52,55 +46,42 @@ class Ledger:
         ):
             yield db
 
-    def watch(self) -> Callable[[], None]:
-        """For a process that runs for long: a check that raises once the file has been replaced."""
-        return watching.Watch(self._path).check
+    def revision(self) -> str | None:
+        """The last migration that it has had."""
+        with self.read() as db:
+            return migrations.revision_of(db.connection())
+
+    def migrate(self) -> None:
+        """Make the tables, or bring them up to date. All or nothing."""
+        with self._reshaping() as connection:
+            migrations.run(connection)
 
     def close(self) -> None:
-        self._engine.dispose()
+        self._reader.dispose()
+
+    @abstractmethod
+    def watch(self) -> Callable[[], None]:
+        """For a process that runs for long: a check that raises once the ledger is another."""
+
+    @abstractmethod
+    def snapshot(self) -> AbstractContextManager[Callable[[Path], None]]:
+        """Gives a call that writes the ledger, as it was on entry, to a new SQLite file."""
+
+    @abstractmethod
+    def _failure(self, cause: str) -> str:
+        """What to tell the user when the database gives this error."""
+
+    @contextmanager
+    def _reshaping(self) -> Iterator[Connection]:
+        with self.write() as db:
+            yield db.connection()
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:
-        if self._file is not None and watching.identity(self._path) != self._file:
-            raise watching.gone(self._path)
         try:
             yield
         except IntegrityError:
             raise
-        except DatabaseError as error:
-            raise RegistryError(
-                "ledger_failed",
-                f"The ledger {self._path} cannot be used ({error.orig}). Check its permissions and "
-                "the free space; restore it if it is damaged.",
-            ) from error
-
-
-def _configure(connection: Any, _: object) -> None:
-    connection.isolation_level = None  # The driver would begin late, and not at all for DDL.
-    for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
-        connection.execute(f"PRAGMA {pragma}")
-
-
-def _begin(connection: Connection) -> None:
-    writes = connection.get_execution_options().get("writes")
-    connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
-
-
-def _revision(connection: Connection) -> str | None:
-    if not inspect(connection).has_table("alembic_version"):
-        return None
-    revision: str | None = connection.scalar(text("SELECT version_num FROM alembic_version"))
-    return revision
-
-
-def _migrate(connection: Connection) -> None:
-    from alembic import command
-    from alembic.config import Config
-
-    if (_revision(connection) or "") > REVISION:
-        raise RegistryError(
-            "newer_ledger", "A newer Assay wrote this home. Upgrade Assay to open it."
-        )
-    config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", "assay.registry.ledger:migrations")
-    command.upgrade(config, "head")
+        except DBAPIError as error:
+            cause = str(error.orig).partition("\n")[0]
+            raise RegistryError("ledger_failed", self._failure(cause)) from error

@@ -50,7 +50,7 @@ class Watch:
         if identity(self._path) != self._file:
             raise gone(self._path)
         try:
-            address = f"{self._path.resolve().as_uri()}?immutable=1"
+            address = f"{self._path.resolve().as_uri()}?mode=ro&immutable=1"
             with closing(sqlite3.connect(address, uri=True)) as connection:
                 connection.execute("PRAGMA writable_schema = ON")  # Pages may be on their way.
                 home, count = _stamp(connection)

@@ -34,6 +34,8 @@ EVENTS = {
     "fund": "Funded",
     "term": "New term",
     "missed": "Missed bars",
+    "restored": "Restored",
+    "recovered": "Caught up with the chain",
     "demote": "Demoted",
 }
 BIRTHS = {

@@ -14,7 +14,7 @@ from assay.registry.chain.client import Chain
 from assay.registry.chain.network import GWEI, Network
 from assay.registry.chain.outbox import Call, Outbox
 from assay.registry.chain.signers import Role
-from assay.registry.ledger import Ledger
+from assay.registry.ledger.sqlite import SqliteLedger
 from assay.registry.ledger.tables import IntentRow
 from chains import KINDS
 from faults import SEND, Faults
@@ -25,7 +25,8 @@ from support import MONDAY
 class Payer:
     def __init__(self, folder, node, stack, monkeypatch):
         self.faults, self.node, self._folder, self._stack = Faults(monkeypatch), node, folder, stack
-        self.ledger = stack.enter_context(closing(Ledger(folder / "ledger.sqlite")))
+        self.ledger = stack.enter_context(closing(SqliteLedger(folder / "ledger.sqlite")))
+        self.ledger.migrate()
         self.network = Network(node.url if node else "", confirmation_seconds=0)
         self.stranger = Account.create().address
         self.restart()

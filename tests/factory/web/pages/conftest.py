@@ -7,7 +7,6 @@ from types import SimpleNamespace
 import pytest
 
 from assay.factory import pipeline, records
-from assay.factory.meter import switch
 from assay.registry.ledger.tables import ModelCallRow
 from homes import FOLLOWER, MOMENTUM, QUICK_GATE, evolve, make_home, run, seat, submit
 from servers import client, listening, serving, until
@@ -78,7 +77,7 @@ def lab(tmp_path_factory):
             asked = {"market": "M", "time": 0, "purpose": {}, "prompt": [], "outcome": "entered"}
             db.add(ModelCallRow(model=MARKUP, reply=f"So: {MARKUP}", code_hash=rejected, **asked))
         evolve(home, 20, most_seats=0)
-        switch.turn_on(home)
+        home.store_settings("meter", {"on": True})
         with serving(home) as url:
             hashes = {"live": live, "demoted": demoted, "paper": paper, "rejected": rejected}
             yield SimpleNamespace(home=home, url=url, markup=MARKUP, failing=failing, **hashes)
