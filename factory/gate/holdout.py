@@ -11,6 +11,7 @@ from assay.factory.gate.judgement import FINALIST, NO_OPENING, Holdout, Judgemen
 from assay.factory.gate.openings import NoOpening
 from assay.factory.home import Home
 from assay.factory.scoring import figures, luck, significance
+from assay.factory.scoring.thresholds import OF_HOLDOUT
 from assay.registry.ledger import Stage, Transaction, lifecycle
 from assay.registry.ledger.tables import ScoreRow, SeatRow, StrategyRow
 from assay.sandbox import Decisions, SourceError
@@ -108,7 +109,9 @@ def _conclude(
     passed = outcome.verdict == Verdict.EDGE
     pastes = openings.alphas_of_pastes(db, arena)
     counted = trials.tally(db, arena.market.name)  # It was chosen among all of these.
-    db.get_one(ScoreRow, (row.code_hash, arena.split.id)).judgement = replace(
+    score = db.get_one(ScoreRow, (row.code_hash, arena.split.id))
+    score.thresholds = score.thresholds | arena.thresholds.only(OF_HOLDOUT)
+    score.judgement = replace(
         judgement,
         trials=counted.trials,
         luck_sharpe=luck.luck_sharpe(counted, judgement.search.years),

@@ -7,6 +7,7 @@ from assay.factory.gate.arenas import Arena
 from assay.factory.gate.judgement import Fitted, Judgement
 from assay.factory.gate.screening import Screening
 from assay.factory.scoring import luck
+from assay.factory.scoring.thresholds import OF_VERDICT
 from assay.factory.search.candidates import PASTE
 from assay.registry.ledger import Transaction, lifecycle
 from assay.registry.ledger.tables import ScoreRow, StrategyRow
@@ -45,6 +46,7 @@ def judgement_of(
 
 def score(
     db: Transaction,
+    arena: Arena,
     row: StrategyRow,
     run: Run,
     screening: Screening,
@@ -63,6 +65,7 @@ def score(
         # With no profile, a stranger's source is neither a parent nor a rival in the search.
         profile=asdict(screening.profile) if screening.profile and not row.is_public else None,
         versions=versions(),
+        thresholds=arena.thresholds.only(OF_VERDICT),
         judgement=judgement.to_json(),
         decisions=run.decisions.to_bytes(),
     )

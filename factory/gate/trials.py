@@ -74,7 +74,7 @@ def record(
             continue
         fit = fitted.shown if fitted else None
         judgement = scores.judgement_of(db, arena, row, *trial.scored, counted, fit)
-        score = scores.score(db, row, *trial.scored, judgement, now)
+        score = scores.score(db, arena, row, *trial.scored, judgement, now)
         score.split_id, score.sequence = split_id, next(sequences)
         dependants.append(score)
     db.flush()

@@ -12,6 +12,13 @@ Positive = Annotated[float, Gt(0), Le(1e9)]
 Count = Annotated[int, Ge(1)]
 Days = Annotated[int, Ge(0)]
 
+# What a verdict rests on, by the step that reads it.
+OF_HOLDOUT = ("search_alphas", "paste_alpha", "worse_alpha", "resamples")
+OF_VERDICT = (
+    *("least_weeks", "folds", "purge_days", "epoch_hours", "sharpe_hurdle"),
+    *("wide_spread_times", "active_share", *OF_HOLDOUT),
+)
+
 
 def _setting(default: object, meaning: str) -> Any:
     return field(default=default, metadata={"description": meaning})
@@ -94,3 +101,6 @@ class Thresholds:
     losing_share: Share = _setting(0.6, "Losing on more of the bars with a position demotes.")
     losing_least_bars: Count = _setting(200, "The bars with a position before that rule applies.")
     unproven_days: Count = _setting(730, "The days on paper without a pass that demote.")
+
+    def only(self, names: tuple[str, ...]) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in names}

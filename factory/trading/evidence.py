@@ -1,6 +1,6 @@
 """What a seat freezes and publishes. The registry holds the keccak256 of its JSON."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from pydantic import TypeAdapter
 
@@ -51,7 +51,7 @@ class Evidence:
         return _JSON.validate_json(text)
 
 
-_JSON = TypeAdapter(Evidence)
+_JSON, _THRESHOLDS = TypeAdapter(Evidence), TypeAdapter(Thresholds)
 
 
 def gather(
@@ -73,7 +73,7 @@ def gather(
         bar_count=split.bar_count,
         bars_digest=split.bars_digest,
         spans=arena.spans,
-        thresholds=arena.thresholds_as_cut,
+        thresholds=_THRESHOLDS.validate_python(asdict(arena.thresholds_as_cut) | score.thresholds),
         term_days=term_days,
         opening_alpha=opening.alpha if opening else None,
         forward_only=passed is None,

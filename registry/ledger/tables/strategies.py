@@ -81,6 +81,8 @@ class ScoreRow(Row):
     sketch: Mapped[int]
     profile: Mapped[Json | None]
     versions: Mapped[Json]
+    # Those that its verdict rests on. They outlive a change of settings.
+    thresholds: Mapped[Json]
     judgement: Mapped[Json]
     decisions: Mapped[bytes]
 

@@ -11,6 +11,7 @@ from eth_account import Account
 from assay.factory import pipeline, records
 from assay.factory.audit import exporting, layout, reading, verifying
 from assay.factory.gate import holdout
+from assay.factory.home import Home
 from assay.factory.trading import wallet
 from assay.registry.chain.receipts import Kind
 from assay.registry.chain.signers import Role
@@ -35,6 +36,21 @@ def test_an_honest_export_of_any_stage_holds_every_check(file_at, stage):
     has_vault = stage in ("live", "demoted")
     assert report.labels == ["REPLAY", *["SYNTHETIC LIQUIDITY"] * has_vault]
     assert any("REPLAY" in one for one in report.cannot_prove)
+
+
+@pytest.mark.parametrize("text", [FOLLOWER, source("return bar.hour < 9")], ids=["edge", "other"])
+def test_settings_changed_between_verdict_and_seat_leave_the_export_true(new_home, text):
+    first = new_home(settings=SHORT_GATE + "paper_seats = 1", edge=MOMENTUM)
+    seat(first, source("return 1"))  # So a pass must wait for its seat.
+    code_hash = submit(first, text)["code_hash"]
+    changes = "least_weeks = 30\nfolds = 4\npaste_alpha = 0.001\nsearch_alphas = [0.001]\n"
+    changes += "resamples = 99\nsharpe_hurdle = 90\nepoch_hours = 5\nready_fills = 7"
+    (first.folder / "assay.toml").write_text(f"[gate]\n{changes}")
+    with Home(first.folder) as home:
+        pipeline.give_seat(home, code_hash)
+        case = reading.read(exporting.export_bytes(home, code_hash))
+    assert ("passed_holdout" in details(verifying.verify(case))["verdict"]) == (text == FOLLOWER)
+    assert (case.evidence.thresholds.folds, case.evidence.thresholds.ready_fills) == (6, 7)
 
 
 def test_the_file_holds_the_record_and_no_key_or_later_bar(life):

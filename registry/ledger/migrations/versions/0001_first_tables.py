@@ -219,6 +219,7 @@ def upgrade() -> None:
         sa.Column("sketch", sa.BigInteger(), nullable=False),
         sa.Column("profile", TEXT, nullable=True),
         sa.Column("versions", TEXT, nullable=False),
+        sa.Column("thresholds", TEXT, nullable=False),
         sa.Column("judgement", TEXT, nullable=False),
         sa.Column("decisions", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(
