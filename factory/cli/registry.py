@@ -31,7 +31,7 @@ def list_(rpc: _Rpc = None, address: _Address = None, home: HomeOption = None) -
 def show(
     code_hash: HashArgument, rpc: _Rpc = None, address: _Address = None, home: HomeOption = None
 ) -> Answer:
-    """Show one hash's stage, vault and post-mortem."""
+    """Show one hash's stage, vault and post-mortem. Its vault's address will do for the hash."""
     from assay.registry.chain import listing
 
     with _registry(rpc, address, home) as registry:

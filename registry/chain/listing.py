@@ -1,9 +1,11 @@
 """Read a StrategyRegistry as a stranger would: from the chain alone, and mostly by calls."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from web3 import Web3
 from web3.contract import Contract
+from web3.exceptions import BadFunctionCallOutput, ContractLogicError
 
 from assay import contracts
 from assay.registry.chain import rpc
@@ -43,10 +45,11 @@ def registry_at(url: str, address: str) -> Contract:
 
 def entries(registry: Contract) -> list[Entry]:
     """In the order of registration."""
-    return [entry(registry, code_hash) for code_hash in _hashes(registry)]
+    return [entry(registry, code_hash) for code_hash in hashes(registry)]
 
 
 def find(registry: Contract | None, typed: str) -> Entry:
+    """By a code hash, the start of one, or its vault's address."""
     prefix = queries.hash_prefix(typed)
     if registry is None:
         raise RegistryError(
@@ -54,7 +57,7 @@ def find(registry: Contract | None, typed: str) -> Entry:
             f"No code hash starts with {prefix}: this home has registered none. Name another "
             "with --home, or a chain with --rpc and --address.",
         )
-    matches = [code_hash for code_hash in _hashes(registry) if code_hash.startswith(prefix)]
+    matches = matching(registry, hashes(registry), prefix)
     return entry(registry, queries.only_match(prefix, matches, "assay registry list"))
 
 
@@ -86,7 +89,26 @@ def entry(registry: Contract, code_hash: str) -> Entry:
     )
 
 
-def _hashes(registry: Contract) -> list[str]:
+def hashes(registry: Contract, places: Iterable[int] | None = None) -> list[str]:
+    """Those at these places in the order of registration, or all."""
     with rpc.explaining():
-        count = registry.functions.count().call()
-        return [Web3.to_hex(registry.functions.hashAt(index).call()) for index in range(count)]
+        places = range(registry.functions.count().call()) if places is None else places
+        return [Web3.to_hex(registry.functions.hashAt(place).call()) for place in places]
+
+
+def matching(registry: Contract, known: list[str], prefix: str) -> list[str]:
+    """The known hashes that start so or, if there is none, that whose vault has this address."""
+    matches = [code_hash for code_hash in known if code_hash.startswith(prefix)]
+    if matches or not Web3.is_address(prefix):
+        return matches
+    vault = registry.w3.eth.contract(
+        Web3.to_checksum_address(prefix), abi=contracts.load("PolicyGuard").abi
+    )
+    with rpc.explaining():
+        try:
+            claimed = Web3.to_hex(vault.functions.codeHash().call())
+        except (BadFunctionCallOutput, ContractLogicError):
+            return []
+    # Any contract can claim a hash. Only the registry says whose vault it is.
+    is_its_vault = claimed in known and entry(registry, claimed).vault == vault.address
+    return [claimed] if is_its_vault else []

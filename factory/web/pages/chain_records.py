@@ -8,8 +8,6 @@ from assay.factory.web.pages import paging
 from assay.factory.web.pages.paging import Page
 
 if TYPE_CHECKING:
-    from web3.contract import Contract
-
     from assay.registry.chain.listing import Entry
 
 ENTRIES = 8
@@ -52,20 +50,29 @@ def newest(home: Home, number: int, before: Sheet | None) -> Sheet | None:
             *(read.liveCapital().call() / 10**18, read.capitalCap().call() / 10**18),
         )
         page = paging.page(number, ENTRIES, head.count)
-        hashes = [_hash_at(registry, head.count - 1 - n) for n in range(page.start, page.stop)]
-    return Sheet(head, page, [listing.entry(registry, one) for one in hashes])
+    shown = listing.hashes(registry, (head.count - 1 - n for n in range(page.start, page.stop)))
+    return Sheet(head, page, [listing.entry(registry, one) for one in shown])
 
 
 def hashes(home: Home, before: list[str] | None) -> list[str]:
     """All of them, for a search by prefix. The chain's list only grows, so the new are read."""
-    from assay.registry.chain import rpc
+    from assay.registry.chain import listing, rpc
 
     if (registry := home.registry()) is None:
         return []
     known = before or []
     with rpc.explaining():
         new = range(len(known), registry.functions.count().call())
-        return known + [_hash_at(registry, index) for index in new]
+    return known + listing.hashes(registry, new)
+
+
+def matching(home: Home, known: list[str], prefix: str) -> list[str]:
+    """By the start of a hash, or by a vault's address."""
+    from assay.registry.chain import listing
+
+    return (
+        [] if (registry := home.registry()) is None else listing.matching(registry, known, prefix)
+    )
 
 
 def entry(home: Home, code_hash: str) -> "Entry | None":
@@ -77,7 +84,3 @@ def entry(home: Home, code_hash: str) -> "Entry | None":
     with rpc.explaining():
         stage = registry.functions.record(code_hash).call()[0]
     return listing.entry(registry, code_hash) if stage else None
-
-
-def _hash_at(registry: "Contract", index: int) -> str:
-    return f"0x{registry.functions.hashAt(index).call().hex()}"

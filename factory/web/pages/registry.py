@@ -96,7 +96,7 @@ def _by_hash(request: Request, typed: str) -> dict[str, Any]:
     matches = [prefix]
     if len(prefix) < _WHOLE:
         known = _read(request, "hashes", lambda old: chain_records.hashes(home, old))
-        matches = [one for one in known if one.startswith(prefix)]
+        matches = _read(request, prefix, lambda _: chain_records.matching(home, known, prefix))
     if len(matches) > chain_records.ENTRIES:
         raise HTTPException(422, f"{len(matches):,} hashes start with {prefix}. Give more digits.")
     found = [entry for one in matches if (entry := _entry(request, one))]

@@ -39,6 +39,21 @@ def test_it_is_paged_from_the_newest_and_says_what_the_chain_does(lab, visit, mo
     assert (lab.markup in text, "Only the ledger" in text) == (True, False)
 
 
+def test_a_vault_is_looked_up_by_its_address_and_no_other_address_finds_one(lab, web):
+    vault, registry = records.summary(lab.home, lab.live)["vault"], lab.home.registry()
+    assert shown(web.get(f"/registry?hash={vault}")) == [lab.live]
+    found = assay_json("registry", "show", vault, "--home", lab.home.folder)
+    assert found["code_hash"] == lab.live
+
+    chain, views = lab.home.chain, lab.home.chain.contract(f"vault:{lab.live}").functions
+    names = "registry codeHash owner trader asset cash oracle priceId barSeconds".split()
+    impostor = chain.deploy("impostor", "PolicyGuard", *(views[one]().call() for one in names))
+    for other in (impostor.address, registry.address, views.owner().call()):
+        assert shown(web.get(f"/registry?hash={other}")) == []
+        refused = assay_json("registry", "show", other, "--home", lab.home.folder, exit_code=1)
+        assert refused["problems"][0]["code"] == "unknown_hash"
+
+
 def test_a_hash_is_looked_up_and_the_command_shown_gives_the_same(lab, web):
     page = web.get(f"/registry?hash={lab.demoted[:9]}")
     assert shown(page) == [lab.demoted]
