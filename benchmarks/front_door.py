@@ -48,13 +48,13 @@ Json = dict[str, Any]
 
 
 def assay(folder: Path, *arguments: object) -> Any:
-    command = [ASSAY, *map(str, arguments), "--home", folder, "--json"]
+    command = [str(one) for one in (ASSAY, *arguments, "--home", folder, "--json")]
     return json.loads(subprocess.check_output(command))
 
 
 @contextmanager
 def server(folder: Path) -> Iterator[tuple[psutil.Process, httpx.Client]]:
-    command = [ASSAY, "serve", "--public", "--port", "0", "--home", folder]
+    command = [str(ASSAY), "serve", "--public", "--port", "0", "--home", str(folder)]
     log, started = folder / "log", time.perf_counter()
     with log.open("w") as file, subprocess.Popen(command, stderr=file) as process:
         try:
@@ -83,7 +83,7 @@ def outcome(http: httpx.Client, path: str, pause: float, deadline: float = np.in
         if time.monotonic() > deadline:
             break
         time.sleep(pause)
-    return found
+    return dict(found)
 
 
 def pastes(http: httpx.Client, prices: Path, rounds: int, first: int) -> float:
@@ -195,7 +195,7 @@ def flood(
     for watcher in watchers:
         watcher.result()
     ends = Counter(
-        one.get("verdict") or [*one.get("problems", []), {}][0].get("code") for one in found
+        one.get("verdict") or (one.get("problems") or [{"code": None}])[0]["code"] for one in found
     )
     print(
         f"{clients} clients, {count:,} pastes: {ends[None] + ends['server_failed']} lost "

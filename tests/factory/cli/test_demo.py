@@ -1,10 +1,13 @@
 from pathlib import Path
 
+import pytest
+
 from support import assay, assay_json
 
 LABELS = ["SIMULATED", "REPLAY", "SYNTHETIC LIQUIDITY"]
 
 
+@pytest.mark.slow
 def test_the_demo_funds_an_edge_and_demotes_it_once_it_has_ended():
     result = assay("demo", "--home", "demo")
     assert result.exit_code == 0

@@ -80,6 +80,7 @@ def test_extreme_settings_are_used_with_their_limits_told_and_the_home_untouched
     assert all(words in note for words, note in zip(told, report["notes"], strict=True))
 
 
+@pytest.mark.slow
 def test_the_drill_fails_and_names_each_guard_that_is_missing(monkeypatch):
     folder, load = Path(contracts.__file__).parent, contracts.load
     source = (folder / "PolicyGuard.vy").read_text()

@@ -56,6 +56,7 @@ def log():
     return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
 
 
+@pytest.mark.slow
 def test_a_seat_makes_paper_fills_on_the_wall_clock_from_a_feed_and_across_a_restart():
     start = int(time.time()) - 600
     bars = noise(days=60, start=0)

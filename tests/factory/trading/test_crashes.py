@@ -4,6 +4,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from assay.factory import records
 from assay.factory.home import Home
 from chains import check_books
@@ -30,6 +32,7 @@ def story(home, code_hash):
     return receipts, [(one["time"], one["name"]) for one in record["events"]], record["forward"]
 
 
+@pytest.mark.slow
 def test_a_trader_killed_at_any_moment_ends_where_one_that_was_spared_does(tmp_path):
     """The kills fall in funding, swaps, renewals and the top-up. Some runs meet a full disk."""
     with make_home(tmp_path / "a", settings=SETTINGS, edge=MOMENTUM, forward_days=200) as home:

@@ -1,6 +1,9 @@
+import pytest
+
 from kills import paper_against_backtest
 
 
+@pytest.mark.slow
 def test_paper_decides_as_the_backtest_does_on_real_bars_across_kills(tmp_path, eth):
     found = paper_against_backtest(tmp_path, eth[:7000], 3000, kills=3)
     assert len(found) == 20

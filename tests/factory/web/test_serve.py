@@ -52,6 +52,7 @@ def test_a_new_home_is_offered_one_simulated_market(tmp_path):
         assert [one["labels"] for one in records.markets(home)] == [["SIMULATED"]]
 
 
+@pytest.mark.slow
 def test_submissions_are_finished_once_after_sigkill_and_restart(new_home):
     home = new_home(days=40)
 
