@@ -48,8 +48,8 @@ surface: install ## Add new commands, flags and fields to the pinned surface
 references: install ## Write the references for commands and settings from the program
 	PYTHONPATH=tests $(BIN)/python -m release.references
 
-format-fixtures: install ## Store a home and an export of a new format, such as FORMAT=2
-	PYTHONPATH=tests $(BIN)/python -m release.formats $(FORMAT)
+format-fixtures: install ## Store a home, an export and a backup of a new format
+	PYTHONPATH=tests $(BIN)/python -m release.formats
 
 wheel: $(UV) ## Build the source archive and the wheel in dist/
 	$(UV) build
