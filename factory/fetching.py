@@ -93,7 +93,7 @@ def _store(home: Home, name: str, bars: Bars, origin: Origin, costs: dict[str, f
         if name in store.names(db):
             added = store.append_later(db, name, bars)
         else:
-            store.create(db, name, bars, replace(Costs(), **costs), origin=origin)
+            store.create(db, name, bars, Costs(**costs), origin=origin)
             added = len(bars)
         store.follow(db, name, origin)
     return added

@@ -1,7 +1,6 @@
 """Bring real or simulated prices into a home."""
 
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import asdict, dataclass
 
 from assay.factory.home import Home, wall_clock
 from assay.factory.markets import simulation, store
@@ -53,10 +52,9 @@ class Simulation:
         )
 
 
-def settle_costs(market: str, given: dict[str, Any]) -> dict[str, float]:
-    """The costs that were given. This and the name are checked before any home is touched."""
+def settle_costs(market: str, costs: dict[str, float]) -> dict[str, float]:
+    """The costs that were given. They and the name are checked before any home is touched."""
     check_market_name(market)
-    costs = {name: value for name, value in given.items() if value is not None}
     with as_bad_option():
         Costs(**costs)
     return costs
@@ -78,7 +76,7 @@ def import_bars(home: Home, market: str, bars: Bars, costs: dict[str, float]) ->
     with home.ledger.write() as db:
         if market in store.names(db):
             return store.extend(db, market, bars, costs, home.now(db))
-        store.create(db, market, bars, replace(Costs(), **costs))
+        store.create(db, market, bars, Costs(**costs))
         return len(bars)
 
 
@@ -87,5 +85,5 @@ def simulate(home: Home, market: str, recipe: Simulation, costs: dict[str, float
     now = home.now()
     bars = recipe.bars(now)
     with home.ledger.write() as db:
-        store.create(db, market, bars, replace(Costs(), **costs), asdict(recipe))
+        store.create(db, market, bars, Costs(**costs), asdict(recipe))
     return bars.closed_by(now)

@@ -1,4 +1,7 @@
-"""Write parameters and the market into a source, at the places that the child found."""
+"""Write parameters and the market into a source, at the places that the child found.
+
+A source with those written in is baked. Its code hash then names all that decides its trades.
+"""
 
 import re
 from collections.abc import Mapping

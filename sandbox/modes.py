@@ -9,10 +9,12 @@ from typing import Any
 
 from assay.sandbox.anatomy import Anatomy
 from assay.sandbox.bars import Bars, iso
+from assay.sandbox.batch_runner import BatchRunner
 from assay.sandbox.decisions import Decisions
+from assay.sandbox.lock_step_runner import LockStepRunner
 from assay.sandbox.problems import Problem, SourceError
 from assay.sandbox.runner import Run, Runner, Strategy
-from assay.sandbox.zygote_process import BATCH_SEED, LOCK_STEP_SEED
+from assay.sandbox.zygote_process import BATCH_SEED
 
 
 @cache
@@ -46,11 +48,11 @@ def run(
     allow_short: bool = False,
 ) -> Run:
     """Batch mode: fast, and free of look-ahead for as long as the language holds."""
-    with Runner(typed, len(bars), BATCH_SEED) as runner:
+    with BatchRunner(typed, len(bars)) as runner:
         runner.inspect(parameters or {}, market)
         strategy = runner.load()
-        runner.begin_batch(bars, allow_short=allow_short)
-        return Run(strategy, *runner.end_batch())
+        runner.begin(bars, allow_short=allow_short)
+        return Run(strategy, *runner.end())
 
 
 def run_sets(
@@ -59,7 +61,7 @@ def run_sets(
     """Batch mode for each set of parameters in order. One that fails does not stop the rest."""
     done = 0
     while done < len(sets):
-        with Runner(typed, len(bars) * (len(sets) - done), BATCH_SEED) as runner:
+        with BatchRunner(typed, len(bars) * (len(sets) - done)) as runner:
             runner.inspect({}, None)
             for result in _until_failure(runner, bars, sets[done:], allow_short):
                 done += 1
@@ -67,7 +69,7 @@ def run_sets(
 
 
 def _until_failure(
-    runner: Runner, bars: Bars, sets: Sequence[Mapping[str, Any]], allow_short: bool
+    runner: BatchRunner, bars: Bars, sets: Sequence[Mapping[str, Any]], allow_short: bool
 ) -> Iterator[Run | SourceError]:
     """Each run is handed over while the child decides the next, so that both sides keep busy."""
     resolved: list[dict[str, int | float]] = []
@@ -81,25 +83,25 @@ def _until_failure(
             if index == 0:
                 runner.request_load(values)
             strategy = runner.loaded(values)
-            runner.begin_batch(bars, allow_short=allow_short)
+            runner.begin(bars, allow_short=allow_short)
             if index + 1 < len(resolved):
                 runner.request_load(resolved[index + 1])
             if finished is not None:
                 yield finished
                 finished = None
-            finished = Run(strategy, *runner.end_batch())
+            finished = Run(strategy, *runner.end())
     except SourceError as error:
         failure = error
     yield from (result for result in (finished, failure) if result is not None)
 
 
-def lock_step(typed: str, bars: Bars, *, allow_short: bool = False) -> Runner:
+def lock_step(typed: str, bars: Bars, *, allow_short: bool = False) -> LockStepRunner:
     """A runner that stands before the first bar. The future is never in its child at all."""
     with ExitStack() as on_failure:
-        runner = on_failure.enter_context(Runner(typed, len(bars), LOCK_STEP_SEED))
+        runner = on_failure.enter_context(LockStepRunner(typed, len(bars)))
         runner.inspect({}, None)
         runner.load()
-        runner.begin_lock_step(bars, allow_short=allow_short)
+        runner.begin(bars, allow_short=allow_short)
         on_failure.pop_all()
     return runner
 

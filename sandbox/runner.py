@@ -1,4 +1,7 @@
-"""Take one source through a jailed child: inspect it, bake it, load it and run it."""
+"""Take one source through a jailed child: inspect it, bake it and load it.
+
+Running it on bars is left to `BatchRunner` and `LockStepRunner`.
+"""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -7,19 +10,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-import numpy as np
-
 from assay.sandbox import baking, identity, replies
 from assay.sandbox.anatomy import Anatomy
-from assay.sandbox.bars import Bars, Floats, Integers, iso
+from assay.sandbox.bars import Bars, iso
 from assay.sandbox.columns import ColumnTable
 from assay.sandbox.decisions import Decisions
-from assay.sandbox.frames import BLOCK_BARS, Kind, frame
+from assay.sandbox.frames import Kind, frame
 from assay.sandbox.jail import Child
 from assay.sandbox.problems import SourceError
-
-# So few that the socket takes them whole, while the child's answers wait to be read.
-_RETRACED_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -104,85 +102,6 @@ class Runner:
             payload = self._child.ask(Kind.DISSECT, self._source, Kind.DISSECTED)
             return replies.anatomy(payload, self._source)
 
-    def begin_batch(self, bars: Bars, *, allow_short: bool) -> None:
-        """Send all the bars. The child is still deciding the last block when this returns."""
-        with self._reporting():
-            self._first_bar, columns, request = self._prepare(Kind.BATCH, bars, allow_short)
-            self._changes: list[tuple[Integers, Floats]] = []
-            self._latest = 0.0
-            for start in range(self._first_bar, len(bars), BLOCK_BARS):
-                if start > self._first_bar:
-                    self._receive_changes()
-                self._block = start, min(start + BLOCK_BARS, len(bars))
-                cells = (column[start : start + BLOCK_BARS].data for column in columns)
-                self._child.write(b"".join([request, *cells]))
-                request = b""
-
-    def end_batch(self) -> tuple[Decisions, str]:
-        """The decisions on those bars, and what the strategy printed."""
-        with self._reporting():
-            self._receive_changes()
-            printed = replies.printed(self._child.receive(Kind.PRINTED))
-        at, targets = (np.concatenate(parts) for parts in zip(*self._changes, strict=True))
-        return Decisions(self._first_bar, self._block[1], at, targets), printed
-
-    def begin_lock_step(self, bars: Bars, *, allow_short: bool) -> None:
-        """Work out the columns on all these bars. The child gets them one by one, from `step`."""
-        with self._reporting():
-            self._first_bar, self._columns, request = self._prepare(
-                Kind.LOCK_STEP, bars, allow_short
-            )
-            self._child.write(request)
-        self._next_bar = 0
-        self._at: list[int] = []
-        self._targets: list[float] = []
-
-    def extend(self, bars: Bars) -> None:
-        """Go on in lock-step with these bars, which begin with those so far."""
-        self._bars, self._table = bars, ColumnTable(bars)
-        with self._reporting():
-            _, self._columns = self._table.select(self._declared)
-
-    def retrace(self, stop: int) -> None:
-        """As `step`, in blocks: for bars on which lock-step has already fixed the decisions."""
-        count = max(1, _RETRACED_BYTES // (8 * (1 + len(self._columns))))
-        for start in range(max(self._next_bar, self._first_bar), stop, count):
-            end = min(start + count, stop)
-            targets = self._child.exchange_many(self._rows(start, end), end - start)
-            changed = np.flatnonzero(np.diff(targets, prepend=self._targets[-1:] or 0.0))
-            self._at += (changed + start).tolist()
-            self._targets += targets[changed].tolist()
-        self._next_bar = max(self._next_bar, stop)
-
-    def step(self, stop: int) -> None:
-        """Lock-step up to bar `stop`: a bar is sent only after the decision before it is in."""
-        latest = self._targets[-1] if self._targets else 0.0
-        exchange, width = self._child.exchange, 8 * (1 + len(self._columns))
-        with self._reporting():
-            for start in range(max(self._next_bar, self._first_bar), stop, BLOCK_BARS):
-                rows = self._rows(start, min(start + BLOCK_BARS, stop))
-                for bar, offset in enumerate(range(0, len(rows), width), start):
-                    try:
-                        target = exchange(rows[offset : offset + width])
-                    except SourceError as error:
-                        self._next_bar = error.bar = bar
-                        raise
-                    if target != latest:
-                        latest = target
-                        self._at.append(bar)
-                        self._targets.append(target)
-        self._next_bar = max(self._next_bar, stop)
-
-    @property
-    def stepped(self) -> Decisions:
-        """The decisions of lock-step so far. After a fault, those before it."""
-        at, targets = np.array(self._at, np.int64), np.array(self._targets, np.float64)
-        return Decisions(self._first_bar, self._next_bar, at, targets)
-
-    def _rows(self, start: int, stop: int) -> bytes:
-        cells = [column[start:stop].view(np.int64) for column in self._columns]
-        return np.column_stack([np.arange(start, stop), *cells]).tobytes()
-
     def _bake(self, parameters: Mapping[str, Any], market: str | None) -> None:
         """A source with no Strategy class is left as it is, for inspection to refuse."""
         found = self._inspect(Kind.LOCATE)
@@ -206,11 +125,6 @@ class Runner:
         first_bar, columns = self._table.select(self._declared)
         request = {"bars": [first_bar, len(bars)], "allow_short": allow_short}
         return first_bar, columns, frame(kind, json.dumps(request).encode())
-
-    def _receive_changes(self) -> None:
-        at, targets = replies.changes(self._child.receive(Kind.CHANGES), *self._block, self._latest)
-        self._changes.append((at, targets))
-        self._latest = targets[-1] if len(targets) else self._latest
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:

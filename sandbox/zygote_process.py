@@ -1,4 +1,4 @@
-"""Start a zygote, and ask it for children."""
+"""Start a zygote, a clean interpreter that forks one jailed child for each source."""
 
 import atexit
 import os

@@ -14,7 +14,7 @@ from assay.factory.home import Home
 from assay.factory.markets import store
 from assay.factory.refusal import Refusal
 from assay.factory.scoring import figures, metrics
-from assay.factory.scoring.fitness import boundary_marks, penalty
+from assay.factory.scoring.fitness import boundary_marks, penalty, risk_adjusted
 from assay.factory.scoring.metrics import Rules
 from assay.registry.ledger import Transaction
 from assay.registry.ledger.tables import ScoreRow, StrategyRow
@@ -108,7 +108,7 @@ def _entries(db: Transaction, arena: Arena, rules: Rules) -> Iterator[_Entry]:
         return (
             metrics.scores(found, rules),
             metrics.by_part(found.x, span.thresholds.folds, rules),
-            [metrics.risk_adjusted(found.x, one, rules.epoch_seconds) for one in HURDLES],
+            [risk_adjusted(found.x, one, rules.epoch_seconds) for one in HURDLES],
         )
 
     start = span.scored_from

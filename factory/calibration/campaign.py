@@ -17,8 +17,9 @@ from assay.factory.gate.workers import Workers
 from assay.factory.home import Home
 from assay.factory.markets import simulation, store
 from assay.factory.markets.simulation import Regime
+from assay.factory.refusal import Refusal
 from assay.factory.research import generations
-from assay.factory.scoring import deflation, forecast
+from assay.factory.scoring import deflation, forecast, spans
 from assay.factory.scoring.forecast import Scored
 from assay.factory.scoring.forward import Forward
 from assay.factory.scoring.thresholds import Thresholds
@@ -47,6 +48,14 @@ class Setup:
     days: int = 1460
     seed: int = 0
     real: Bars | None = None
+
+    def __post_init__(self) -> None:
+        if self.days < (least := spans.least_days(self.thresholds)):
+            raise Refusal(
+                "too_little_history",
+                f"With these [gate] settings nothing can pass on under {least:,} days of history, "
+                f"so there would be nothing to measure. Give --days {least} or more.",
+            )
 
 
 @dataclass(frozen=True)

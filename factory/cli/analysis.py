@@ -3,11 +3,11 @@
 import math
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from assay.factory.cli.data import FeeOption, GasOption, SlippageOption
+from assay.factory.cli.cost_flags import FeeOption, GasOption, SlippageOption, given
 from assay.factory.cli.frame import Answer, HomeOption, folder
 
 if TYPE_CHECKING:
@@ -76,8 +76,7 @@ def compare(
     home: HomeOption = None,
 ) -> Answer:
     """Say whether B has IMPROVED on A, has REGRESSED, or is INDISTINGUISHABLE from it."""
-    given: dict[str, Any] = {"fee_bps": fee_bps, "slippage_bps": slippage_bps, "gas": gas}
-    costs = {name: value for name, value in given.items() if value is not None}
+    costs = given(fee_bps=fee_bps, slippage_bps=slippage_bps, gas=gas)
     if prices is None and (costs or any(one.endswith(".py") for one in (a, b))):
         raise typer.BadParameter("Files and costs need prices to run on.", param_hint="--prices")
     if prices is not None and span is not None:

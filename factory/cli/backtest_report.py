@@ -10,6 +10,7 @@ from assay.factory.backtests import Backtest, parts
 from assay.factory.cli import display
 from assay.factory.scoring import timing
 from assay.factory.scoring.figures import Figures, figures
+from assay.sandbox.bars import iso
 from assay.sandbox.limits import PRINTED_CHARS_KEPT
 from assay.sandbox.modes import versions
 
@@ -57,18 +58,19 @@ def write_fills(fills: list[dict[str, Any]], path: Path) -> None:
         writer.writerows(fills)
 
 
-def show(value: dict[str, Any]) -> None:
+def show(result: Backtest, value: dict[str, Any]) -> None:
     if value["printed"]:
         cut = len(value["printed"]) == PRINTED_CHARS_KEPT
         display.say(f"Printed{f' (the first {PRINTED_CHARS_KEPT:,} characters)' * cut}", "bold")
         display.verbatim(value["printed"].rstrip("\n") + "\n\n")
     display.say(f"Whole run: {value['bars']:,} bars, {value['start']} to {value['end']}", "bold")
-    wins = value["win_rate"]
+    wins, traded = value["win_rate"], parts(result)[2].bars
+    since = f" from {iso(traded.time[0])}, when it could first trade" if len(traded) else ""
     display.pairs(
         {
             "Final equity": f"{value['final_equity']:,.2f}",
             "Return": f"{value['total_return']:+.2%}",
-            "Buy and hold": f"{value['buy_and_hold']:+.2%}",
+            "Buy and hold": f"{value['buy_and_hold']:+.2%}{since}",
             "Sharpe": f"{value['sharpe']:.2f}",
             "Max drawdown": f"{value['max_drawdown']:.2%}",
             "Fills": f"{value['fill_count']:,}, costing {value['costs_paid']:,.2f}",

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from assay.factory.cli.data import FeeOption, GasOption, SlippageOption
+from assay.factory.cli.cost_flags import FeeOption, GasOption, SlippageOption, given
 from assay.factory.cli.frame import Answer, failure
 
 if TYPE_CHECKING:
@@ -36,15 +36,8 @@ def update(
     """Add the present results to the history. The first update settles prices, costs and margin."""
     from assay.factory.analysis import baselines
 
-    terms = {
-        "margin": margin,
-        "folds": folds,
-        "fee_bps": fee_bps,
-        "slippage_bps": slippage_bps,
-        "gas": gas,
-    }
-    given = {name: value for name, value in terms.items() if value is not None}
-    return Answer(baselines.update(file, sources or (), prices, note, given, hints), _show)
+    terms = given(margin=margin, folds=folds, fee_bps=fee_bps, slippage_bps=slippage_bps, gas=gas)
+    return Answer(baselines.update(file, sources or (), prices, note, terms, hints), _show)
 
 
 def check(

@@ -18,12 +18,13 @@ _RIVALS = {"sharpe_over_1": "Sharpe > 1", "deflated_sharpe": "Deflated Sharpe"}
 def calibrate(
     hints: "Hints",
     campaigns: Annotated[
-        int, typer.Option(min=1, max=10_000, help="A cell. Four times as many without an edge.")
+        int, typer.Option(min=1, max=10_000, help="For each edge of Sharpe 3; x4 for no edge.")
     ] = 100,
     candidates: Annotated[int, typer.Option(min=1, help="In each campaign.")] = 100,
     days: Annotated[int, typer.Option(min=60, max=10_000, help="Of hourly history.")] = 1460,
     cell: Annotated[
-        list[str] | None, typer.Option(metavar="TEXT", help="Only cells with this in their name.")
+        list[str] | None,
+        typer.Option(metavar="TEXT", help="Only cells named so, as reversion3-fixed."),
     ] = None,
     prices: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Real hourly bars, to shuffle.")

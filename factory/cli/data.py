@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from assay.factory.cli.cost_flags import FeeOption, GasOption, SlippageOption, given
 from assay.factory.cli.frame import Answer, HomeOption, MarketOption, folder
 from assay.factory.cli.price_flags import FILE_HELP
 
@@ -15,11 +16,6 @@ if TYPE_CHECKING:
     from assay.sandbox import Bars
 
 _FileArgument = Annotated[Path, typer.Argument(metavar="FILE", help=FILE_HELP)]
-FeeOption = Annotated[float | None, typer.Option(help="Fee, in basis points. Default: 5.")]
-SlippageOption = Annotated[
-    float | None, typer.Option(help="Slippage, in basis points. Default: 2.")
-]
-GasOption = Annotated[float | None, typer.Option(help="A flat sum for each fill. Default: 0.01.")]
 
 
 # The simulation's own enumeration would load numpy for every --help.
@@ -54,8 +50,9 @@ def import_(
     from assay.factory.home import Home
     from assay.factory.markets import price_files
 
-    given = {"fee_bps": fee_bps, "slippage_bps": slippage_bps, "gas": gas}
-    costs = market_data.settle_costs(market, given)
+    costs = market_data.settle_costs(
+        market, given(fee_bps=fee_bps, slippage_bps=slippage_bps, gas=gas)
+    )
     prices = market_data.without_open_bars(price_files.read(file, hints))
     opening = (
         Home if len(prices.bars) > 1 else lambda path: Home.existing(path, "market for one bar")
@@ -100,8 +97,10 @@ def simulate(
     from assay.factory.markets.simulation import SHARPE_3, Regime
     from assay.sandbox.bars import DAY, iso
 
-    given = {"fee_bps": fee_bps, "slippage_bps": slippage_bps, "gas": gas}
-    costs, planted = market_data.settle_costs(market, given), SHARPE_3.get(edge)
+    costs = market_data.settle_costs(
+        market, given(fee_bps=fee_bps, slippage_bps=slippage_bps, gas=gas)
+    )
+    planted = SHARPE_3.get(edge)
     if planted is None and (half_life, strength, edge_ends_day) != (None, None, None):
         raise typer.BadParameter(
             "Choose the edge that the other options shape.", param_hint="--edge"
@@ -165,11 +164,12 @@ def show_bars(value: dict[str, Any]) -> None:
 
     name, hidden = printable(value.get("market") or value["file"]), value.get("hidden")
     display.say(display.labelled(name, value.get("labels", [])), "bold")
+    volume = value["volume"]
     new = f", {value['added']:,} of them new" if "added" in value else ""
     display.pairs(
         {
             "Bars": f"{value['bars']:,} of {value['interval']}{new}",
-            "Volume in all": f"{value['volume']:,.10g}",
+            "Volume in all": f"{volume:,.0f}" if volume >= 1e6 else f"{volume:,.10g}",
             "Hidden": f"{hidden:,} bars, until the clock passes them" if hidden else None,
         }
     )

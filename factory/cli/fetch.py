@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from assay.factory.cli.data import FeeOption, GasOption, SlippageOption, described, show_bars
+from assay.factory.cli.cost_flags import FeeOption, GasOption, SlippageOption, given
+from assay.factory.cli.data import described, show_bars
 from assay.factory.cli.frame import Answer, HomeOption, MarketOption, folder
 
 
@@ -39,8 +40,9 @@ def fetch(
     from assay.factory.home import Home
     from assay.factory.markets import feeds, times
 
-    given = {"fee_bps": fee_bps, "slippage_bps": slippage_bps, "gas": gas}
-    costs = market_data.settle_costs(market, given)
+    costs = market_data.settle_costs(
+        market, given(fee_bps=fee_bps, slippage_bps=slippage_bps, gas=gas)
+    )
     wanted = fetching.Wanted(
         market,
         None if start is None else times.moment(start),

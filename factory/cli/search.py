@@ -136,7 +136,7 @@ def _show_forging(report: dict[str, Any]) -> None:
     cost = report["cost_usd"]
     display.pairs(
         {
-            "Funnel": ", ".join(f"{count:,} {step}" for step, count in report["funnel"].items()),
+            "Funnel": ", ".join(f"{step} {count:,}" for step, count in report["funnel"].items()),
             "Replies": ", ".join(f"{n:,} {name}" for name, n in report["outcomes"].items()) or None,
             "Tokens": f"{report['input_tokens']:,} in, {report['output_tokens']:,} out",
             "Cost": "unknown: no prices are set" if cost is None else f"${cost:.4f}",
@@ -155,6 +155,10 @@ def _show_forging(report: dict[str, Any]) -> None:
                 for one in report["sources"]
             ),
             text_columns=2,
+        )
+    elif report["funnel"]["calls"]:
+        display.say(
+            "\nNo reply held a whole strategy. Read them with: assay calls --json", "yellow"
         )
     for one in report["finalists"]:
         display.say(f"\n{one['code_hash'][:10]}  {one['verdict'] or one['stage']}: {one['reason']}")

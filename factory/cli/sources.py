@@ -1,5 +1,6 @@
 """The commands that need no home: check and backtest."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -103,7 +104,7 @@ def backtest(
 
         subject = subjects.of_backtest(result, f"{file.name} on {prices.name}")
         html.write_text(page.render(subject), "utf-8", "replace")
-    return Answer(value, backtest_report.show)
+    return Answer(value, partial(backtest_report.show, result))
 
 
 def _assignment(text: str) -> tuple[str, float]:

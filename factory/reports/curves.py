@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from assay.factory.scoring.fitness import matched_log_returns
 from assay.sandbox import Account
 from assay.sandbox.bars import Floats, Integers
 from assay.sandbox.fills import FLOOR
@@ -10,9 +11,7 @@ _BUCKETS = 1_500
 
 
 def equities(account: Account) -> dict[str, Floats]:
-    """The matched benchmark holds the strategy's mean exposure all the time, free of costs."""
-    matched = np.maximum(account.exposure.mean() * account.market_returns, FLOOR - 1)
-    growth = np.exp(np.log1p(matched).cumsum().clip(np.log(FLOOR), 600))
+    growth = np.exp(matched_log_returns(account).cumsum().clip(np.log(FLOOR), 600))
     return {
         "Strategy": account.equity,
         "Matched benchmark": account.cash * growth,

@@ -15,7 +15,7 @@ from assay.factory.gate.trials import Entered
 from assay.factory.home import Home
 from assay.factory.refusal import Refusal
 from assay.factory.research import knowledge
-from assay.factory.scoring import paired, walk_forward
+from assay.factory.scoring import paired, spans, walk_forward
 from assay.factory.search import evolution, steering
 from assay.factory.search.evolution import Knowledge, Plan, Proposal
 from assay.factory.search.steering import Steering
@@ -122,7 +122,9 @@ def begin(home: Home, market: str, plan: Plan) -> Generation:
     arena = arenas.current(home, market)
     span = arena.search
     if reason := walk_forward.too_short(span.bars, span.start, len(span.bars), span.thresholds):
-        raise Refusal("too_little_history", f"{market} is too short to search: {reason}")
+        needed = spans.least_days(span.thresholds)
+        message = f"{market} is too short to search: {reason} A verdict needs {needed:,} days."
+        raise Refusal("too_little_history", message)
     settings = _settings(arena, plan)
     with home.ledger.write() as db:
         evidence = _evidence(home, db, arena)

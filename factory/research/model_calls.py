@@ -6,7 +6,14 @@ from typing import Any
 from assay.factory.home import Home
 from assay.factory.meter import books, charges
 from assay.factory.refusal import Refusal
-from assay.factory.research.model_client import ANSWERED, FREE, ModelClient, Outcome, Reply
+from assay.factory.research.model_client import (
+    ANSWERED,
+    CHECK_URL,
+    FREE,
+    ModelClient,
+    Outcome,
+    Reply,
+)
 from assay.factory.search.prompts import Messages
 from assay.registry.ledger.tables import ModelCallRow
 
@@ -46,7 +53,7 @@ class Caller:
             if tries < self._settings.retries and len(self.rows) < self._settings.most_calls:
                 sleep(wait)
         remedy = (
-            f"Check the base URL, the model's name and the key in {self._settings.key_variable}."
+            f"{CHECK_URL}, and then the model's name and the key in {self._settings.key_variable}."
             if reply.outcome in (Outcome.DENIED, Outcome.UNREACHABLE, Outcome.MALFORMED)
             else f"Try again later{f', in {wait:,.0f} s' * (wait > _LONGEST_WAIT_SECONDS)}."
         )

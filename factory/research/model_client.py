@@ -19,6 +19,7 @@ from assay.factory.settings import Model
 from assay.sandbox.problems import printable
 
 REPLY_BYTES = 2**20
+CHECK_URL = "Check that the server is running and that the base URL is right (most end in /v1)"
 _HOW_TO_SET = (
     "Give --base-url URL and --model NAME, or set base_url and name under [model] in the home's "
     "assay.toml. For example, Ollama is at http://127.0.0.1:11434/v1 and llama.cpp at "
@@ -140,8 +141,14 @@ class ModelClient:
             names = [self._clean(one.id) for one in listed]
         if len(names) == 1:
             return names[0]
-        offer = body.text if isinstance(body, Reply) else f"it has {', '.join(names[:8]) or 'none'}"
-        raise Refusal("no_model", f"Name a model with --model NAME. {self.host} was asked: {offer}")
+        if isinstance(body, Reply):
+            raise Refusal(
+                "no_model",
+                f"The server at {self.host} did not list its models ({body.text}). {CHECK_URL}, "
+                "and give --model NAME.",
+            )
+        offer = ", ".join(names[:8]) or "none"
+        raise Refusal("no_model", f"Name a model with --model NAME. {self.host} has: {offer}")
 
     def _fetch(self, request: Callable[[openai.AsyncOpenAI], Any]) -> bytes | Reply:
         try:

@@ -44,15 +44,23 @@ def _outcome(report: Report) -> Iterator[str]:
     yield _table([name.capitalize() for name in funnel], [[f"{n:,}" for n in funnel.values()]])
     if report["best_sharpe"] is not None:
         yield (
-            f"On the search span ({span['start'][:10]} to {span['end'][:10]}, possibly seen) the "
-            f"best has Sharpe {report['best_sharpe']:.2f}. Luck alone would give the best of this "
-            f"market's {report['market_trials']:,} trials {report['luck_sharpe']:.2f}, and a "
-            "search that adapts more, so only the holdout counts."
+            f"The search span ({span['start'][:10]} to {span['end'][:10]}) is possibly seen. The "
+            f"best Sharpe ratio on its test folds is {report['best_sharpe']:.2f}. Luck alone would "
+            f"give the best of this market's {report['market_trials']:,} trials "
+            f"{report['luck_sharpe']:.2f}, or more in a search that adapts, so only the holdout "
+            "counts."
         )
     if report["missing_days"]:
         yield f"**Nothing was tested:** {report['missing_days']:,} days of history are missing."
     elif funnel["passed"]:
         yield f"**{funnel['passed']} of {funnel['opened']} passed the sealed holdout.**"
+    elif not funnel["qualified"]:
+        yield (
+            "**No edge was shown.** No candidate did well enough on the search span to qualify, "
+            "so the holdout stayed sealed."
+        )
+    elif not funnel["opened"]:
+        yield "**Nothing was tested:** none that qualified could have an opening of the holdout."
     else:
         yield (
             f"**No edge was shown.** The sealed bars can detect a Sharpe ratio of "
@@ -119,14 +127,17 @@ def _seats(report: Report) -> Iterator[str]:
 def _archive(report: Report, most: int | None) -> Iterator[str]:
     elites, decay = report["archive"], report["decay"]
     yield f"## Archive: {len(elites)} niches" + f", the best {most}" * (len(elites) > (most or 1e9))
-    yield "Fitness is in basis points an epoch. Elites are chosen on the earlier folds alone."
+    yield (
+        "Each niche keeps its fittest, chosen on the earlier folds alone. Earlier and Later are "
+        "its fitness on those and on the rest, in basis points an epoch (by default, a day)."
+    )
     yield _table(
         ["Code hash", "Family", "Exposure", "Holding", "Trades in", "Earlier", "Later"],
         (
             [
                 one["code_hash"][:10],
                 *(one[key] for key in ("family", "exposure", "holding", "activity")),
-                *(f"{one[key] * 1e4:+.1f}" for key in ("earlier", "later")),
+                *(f"{one[key] * 1e4:+z.1f}" for key in ("earlier", "later")),
             ]
             for one in elites[:most]
         ),

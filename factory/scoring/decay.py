@@ -1,7 +1,7 @@
 """How much of the fitness on which a family's strategies were chosen was still there later."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from statistics import median
 
@@ -10,6 +10,8 @@ from assay.factory.scoring.thresholds import Thresholds
 
 @dataclass(frozen=True)
 class Pair:
+    """The fitness on which a strategy was chosen, and its fitness on later bars."""
+
     family: str
     chosen_on: float
     later: float
@@ -56,10 +58,10 @@ def measure(pairs: Iterable[Pair], thresholds: Thresholds) -> Decay:
         return Decay({}, None, None, None, None)
     overall = median(ratio for found in ratios.values() for ratio in found)
     warning = (
-        f"The median strategy kept {max(overall, 0):.0%} of the fitness that it was chosen on. "
+        f"The median strategy kept {share_kept(overall)} of the fitness that it was chosen on. "
         "The search is mostly fitting noise here."
     )
-    ranked = _by_median(families)
+    ranked = sorted(families, key=lambda name: families[name].median)
     return Decay(
         families,
         overall,
@@ -67,6 +69,10 @@ def measure(pairs: Iterable[Pair], thresholds: Thresholds) -> Decay:
         ranked[0],
         warning if overall < thresholds.decay_floor else None,
     )
+
+
+def share_kept(ratio: float) -> str:
+    return f"{ratio:.0%}" if ratio >= 0.005 else "none"
 
 
 def _family(ratios: list[float], thresholds: Thresholds) -> FamilyDecay:
@@ -79,7 +85,3 @@ def _family(ratios: list[float], thresholds: Thresholds) -> FamilyDecay:
         weight=min(max(middle, thresholds.decay_floor), 1.0) if is_known else 1.0,
         overfitting_prone=is_known and middle < thresholds.decay_floor,
     )
-
-
-def _by_median(families: Mapping[str, FamilyDecay]) -> list[str]:
-    return sorted(families, key=lambda name: families[name].median)

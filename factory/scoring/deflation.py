@@ -48,12 +48,3 @@ def of_account(account: Account, counted: luck.Tally) -> float:
     """Deflated by the raw count of its market's trials."""
     spread = counted.spread / math.sqrt(account.bars.per_year)
     return deflated(Moments.of(account.returns), counted.trials, spread)
-
-
-def track_record(moments: Moments, against: float = 0.0, confidence: float = 0.95) -> float | None:
-    """How many such periods it takes to reach that confidence, or None if none would."""
-    if moments.sharpe - against < 1e-9:
-        return None
-    return (
-        1 + moments.variance * (NormalDist().inv_cdf(confidence) / (moments.sharpe - against)) ** 2
-    )

@@ -1,6 +1,7 @@
 """Returns beyond the two benchmarks, and the fitness by which strategies are ranked."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,10 +20,14 @@ class Excess:
     matched: Floats
 
 
+def matched_log_returns(account: Account) -> Floats:
+    """Of the matched benchmark, which holds the account's mean exposure all the time, for free."""
+    return np.log1p(np.maximum(account.exposure.mean() * account.market_returns, FLOOR - 1))
+
+
 def log_excess(account: Account) -> Excess:
     over_cash = np.log1p(account.returns)
-    benchmark = np.maximum(account.exposure.mean() * account.market_returns, FLOOR - 1)
-    over_matched = over_cash - np.log1p(benchmark)
+    over_matched = over_cash - matched_log_returns(account)
     if account.ruined_at is not None:
         over_matched[account.ruined_at + 1 :] = 0.0
     return Excess(over_cash, over_matched)
@@ -44,11 +49,17 @@ def penalty(hurdle: float, epoch_seconds: int) -> float:
     return hurdle / math.sqrt(YEAR / epoch_seconds)
 
 
+def risk_adjusted(epochs: Iterable[Floats], hurdle: float, epoch_seconds: int) -> float:
+    """Mean less lambda deviations. Of the epochs' excess over each benchmark, the lowest counts."""
+    times = penalty(hurdle, epoch_seconds)
+    return min(float(x.mean() - times * x.std()) if len(x) else 0.0 for x in epochs)
+
+
 def fitness(account: Account, thresholds: Thresholds) -> float:
-    """Mean less lambda deviations of the epochs' excess, against the harder benchmark."""
+    """The risk-adjusted excess over the harder of the two benchmarks."""
     if not len(account.bars):
         return 0.0
     epoch_seconds = max(thresholds.epoch_hours * 3600, account.bars.bar_seconds)
-    times, excess = penalty(thresholds.sharpe_hurdle, epoch_seconds), log_excess(account)
+    excess = log_excess(account)
     epochs = [epoch_sums(x, account.bars, epoch_seconds) for x in (excess.cash, excess.matched)]
-    return min(float(x.mean() - times * x.std()) if len(x) else 0.0 for x in epochs)
+    return risk_adjusted(epochs, thresholds.sharpe_hurdle, epoch_seconds)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from assay.factory.scoring import paired
+from assay.factory.scoring.fitness import matched_log_returns
 from assay.sandbox import Account
 from assay.sandbox.bars import Floats
 
@@ -47,8 +48,7 @@ def predict(history: Account) -> Forecast | None:
     own = _weeks(history)
     if len(own) < _LEAST_WEEKS:
         return None
-    blind = np.maximum(history.exposure.mean() * history.market_returns, -0.99)
-    naive = np.expm1([*paired.weekly_sums(np.log1p(blind), history.bars).values()])
+    naive = np.expm1([*paired.weekly_sums(matched_log_returns(history), history.bars).values()])
     return Forecast(len(own), _quantiles(own), _quantiles(naive))
 
 

@@ -7,9 +7,10 @@ from enum import StrEnum
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import logsumexp
+from scipy.stats import rankdata
 
 from assay.factory.scoring.figures import NO_DEVIATION
-from assay.factory.scoring.fitness import boundary_marks, log_excess, penalty
+from assay.factory.scoring.fitness import boundary_marks, log_excess, risk_adjusted
 from assay.sandbox import Account, Bars
 from assay.sandbox.bars import DAY, Floats, Integers
 
@@ -83,10 +84,6 @@ def scores(found: Epochs, rules: Rules) -> dict[str, float]:
     }
 
 
-def risk_adjusted(x: Floats, hurdle: float, epoch_seconds: int) -> float:
-    return float((x.mean(axis=1) - penalty(hurdle, epoch_seconds) * x.std(axis=1)).min())
-
-
 def by_part(x: Floats, parts: int, rules: Rules) -> list[float]:
     """`risk_adjusted` on each of that many runs of epochs, or on each epoch if there are fewer."""
     pieces = np.array_split(x, min(parts, x.shape[1]), axis=1)
@@ -95,12 +92,12 @@ def by_part(x: Floats, parts: int, rules: Rules) -> list[float]:
 
 def ranks(values: Floats) -> Integers:
     """The highest is 1, and equals share the better rank."""
-    return np.searchsorted(np.sort(-values), -values) + 1
+    return np.asarray(rankdata(-values, "min"), np.int64)
 
 
 def borda(runs: Floats) -> Floats:
     """From a row of scores for each run. Equals share their mean rank, and lower is better."""
-    total: Floats = np.sum([(ranks(run) + len(run) + 1 - ranks(-run)) / 2 for run in runs], axis=0)
+    total: Floats = rankdata(-runs, axis=1).sum(axis=0)
     return total
 
 

@@ -8,8 +8,9 @@ import numpy as np
 
 from assay.factory.scoring.fitness import fitness
 from assay.factory.scoring.search_span import SearchSpan
+from assay.factory.scoring.walk_forward import training_stop
 from assay.sandbox import Decisions
-from assay.sandbox.bars import DAY, WEEK, Floats, Integers, calendar_weeks
+from assay.sandbox.bars import WEEK, Floats, Integers, calendar_weeks
 
 _SKETCH_BITS = 63
 # Positions that correlate at 0.99 differ in 3 bits on average, and unrelated ones in 31.
@@ -42,7 +43,7 @@ def profile(
 ) -> Profile:
     bars, thresholds = span.bars, span.thresholds
     turn = span.fold_edges[thresholds.folds // 2]
-    purge = bars.index_at(int(bars.time[turn]) - thresholds.purge_days * DAY)
+    purge = training_stop(bars, turn, thresholds)
     earlier = span.trade(decisions, span.start, max(purge, span.start + 1))
     held = earlier.exposure != 0
     entries = int(held[0]) + int(np.count_nonzero(held[1:] & ~held[:-1]))

@@ -23,9 +23,13 @@ class Spans:
         sealed = self.sealed_end - self.sealed_start
         least = thresholds.least_weeks * WEEK
         if sealed <= 0:
-            whole = 2 * least + (thresholds.warm_up_days + 2 * thresholds.embargo_days) * DAY
-            return math.ceil((whole - search) / DAY)
+            return math.ceil(least_days(thresholds) - search / DAY)
         return max(0, math.ceil((least - search) * 2 / DAY), math.ceil((least - sealed) * 2 / DAY))
+
+
+def least_days(thresholds: Thresholds) -> int:
+    """The shortest history on which a verdict can be other than `cannot_tell`."""
+    return thresholds.warm_up_days + 2 * (7 * thresholds.least_weeks + thresholds.embargo_days)
 
 
 def cut(bars: Bars, thresholds: Thresholds) -> Spans:

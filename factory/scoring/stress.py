@@ -73,16 +73,14 @@ def _stressed(name: str, scenario: Scenario, gross: Account, net: Account) -> St
         return Stressed(name, scenario.changes, 0.0, 0.0, 0.0)
     mean = float(gross.returns.mean())
     # A loss is never halved: stress must not flatter a strategy that had no edge to lose.
-    change = (scenario.edge - 1) * max(mean, 0.0) + (scenario.deviation - 1) * (
-        gross.returns - mean
-    )
+    lost_edge = (scenario.edge - 1) * max(mean, 0.0)
+    change = lost_edge + (scenario.deviation - 1) * (gross.returns - mean)
     with np.errstate(over="ignore"):
         growth = np.minimum(np.cumprod(np.maximum(1 + net.returns + change, 0.0)), 1e300)
     ruined = np.flatnonzero(growth <= FLOOR * (1 + 1e-9))
     if len(ruined) or net.ruined_at is not None:
-        growth[min([*ruined[:1], len(growth) if net.ruined_at is None else net.ruined_at]) :] = (
-            FLOOR
-        )
+        first = min([*ruined[:1], len(growth) if net.ruined_at is None else net.ruined_at])
+        growth[first:] = FLOOR
     returns = growth / np.concatenate(([1.0], growth[:-1])) - 1
     return Stressed(
         name,

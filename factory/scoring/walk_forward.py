@@ -1,7 +1,9 @@
 """Walk-forward: a quarter of a span is for training only, and the rest is cut into test folds."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from fractions import Fraction
 from itertools import pairwise
 
 import numpy as np
@@ -51,6 +53,11 @@ def fold_edges(start: int, stop: int, count: int) -> list[int]:
     return [first + (stop - first) * index // count for index in range(count + 1)]
 
 
+def training_stop(bars: Bars, first_tested: int, thresholds: Thresholds) -> int:
+    """Where the bars that may choose for a fold end: a purge before its first."""
+    return bars.index_at(int(bars.time[first_tested]) - thresholds.purge_days * DAY)
+
+
 def walk_forward(
     decisions: Decisions,
     bars: Bars,
@@ -88,10 +95,11 @@ def too_short(
     bars: Bars, start: int, stop: int, thresholds: Thresholds, *, fitting: bool = False
 ) -> str | None:
     """Why this span cannot be cut into folds, or None if it can."""
-    per_fold = max(_LEAST_FOLD_BARS, -(-_LEAST_FOLD_DAYS * DAY // bars.bar_seconds))
-    needed = -(-per_fold * thresholds.folds * 4 // 3)
+    per_fold = max(_LEAST_FOLD_BARS, math.ceil(_LEAST_FOLD_DAYS * DAY / bars.bar_seconds))
+    needed = math.ceil(Fraction(4, 3) * per_fold * thresholds.folds)
     if fitting:
-        needed = max(needed, 4 * (per_fold + -(-thresholds.purge_days * DAY // bars.bar_seconds)))
+        purge = math.ceil(thresholds.purge_days * DAY / bars.bar_seconds)
+        needed = max(needed, 4 * (per_fold + purge))
     if stop - start >= needed:
         return None
     return (
@@ -107,7 +115,7 @@ def choose_and_join(
     edges = fold_edges(start, len(bars), thresholds.folds)
     chosen, in_force = [], np.zeros(len(bars))
     for first, stop in pairwise(edges):
-        purge = bars.index_at(int(bars.time[first]) - thresholds.purge_days * DAY)
+        purge = training_stop(bars, first, thresholds)
         scores = [
             fitness(trade(run.decisions, bars, costs, start=start, stop=purge), thresholds)
             for run in runs

@@ -22,6 +22,8 @@ from assay.strategies import template_sources
 ROUND_MOST = 96
 _ROUND_LEAST, _ROUNDS_AT_LEAST = 12, 5
 _ATTEMPTS = 8
+# One draw from 0 to 1 picks a change of structure: cross, add a filter, swap the exit, or prune.
+_CROSS_UNDER, _FILTER_UNDER, _PRUNE_OVER = 0.25, 0.7, 0.9
 
 
 class Method(StrEnum):
@@ -116,11 +118,11 @@ def _offspring(
             used = [parent]
             if generator.random() < steer.mutating:
                 child = operators.mutate(parent, steer.step)
-            elif (way := generator.random()) < 0.25 and (donor := _donor(lottery, parent)):
+            elif (way := generator.random()) < _CROSS_UNDER and (donor := _donor(lottery, parent)):
                 child, used = operators.cross(parent, donor), [parent, donor]
             else:
-                reshape = operators.add_filter if way < 0.7 else operators.swap_exit
-                child = (operators.prune(parent) if way > 0.9 else None) or reshape(parent)
+                reshape = operators.add_filter if way < _FILTER_UNDER else operators.swap_exit
+                child = (operators.prune(parent) if way > _PRUNE_OVER else None) or reshape(parent)
             if child is not None:
                 for one in used:
                     lottery.count(one)

@@ -1,4 +1,7 @@
-"""Put grafts into a source, as whole lines at the seams that the jail found."""
+"""Add grafts (filters and exits) to a source, as whole lines.
+
+Source is never parsed outside the jail, so the jail says where lines can go: its `Seams`.
+"""
 
 import re
 from collections.abc import Iterator, Sequence

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 
-from assay.factory.scoring.decay import Decay
+from assay.factory.scoring.decay import Decay, share_kept
 from assay.factory.search import sampling, steering
 from assay.factory.search.population import Member, Population
 
@@ -59,18 +59,19 @@ def _in_order(population: Population, decay: Decay, found: Findings) -> Iterator
         yield Improvement(Action.AWAIT_FORWARD_EVIDENCE, market, reason)
     leading = dict.fromkeys(one.family for one in population.leaders)
     for family in filter(decay.is_prone, leading):
-        kept = max(decay.families[family].median, 0)
-        reason = f"It leads on the earlier folds, and kept {kept:.0%} of that on the later ones."
+        kept = share_kept(decay.families[family].median)
+        reason = f"It leads on the earlier folds, and kept {kept} of that on the later ones."
         yield Improvement(Action.SIMPLIFY_FAMILY, family, reason)
     for code, count in sorted(found.rejections.items()):
-        yield Improvement(Action.REPAIR_SOURCES, code, f"{count:,} of the trials failed so.")
+        reason = f"{count:,} of the trials had this problem. See: assay list --stage rejected"
+        yield Improvement(Action.REPAIR_SOURCES, code, reason)
     for code_hash in found.fragile:
         reason = "It loses money under severe_liquidity. Look for a slower relative."
         yield Improvement(Action.REDUCE_TURNOVER, code_hash[:10], reason)
     for best in population.leaders[:1]:
         yield from _ranges_that_bind(best)
     if not found.passed:
-        reason = "No finalist showed an edge. Describe another cause of returns: assay forge --idea"
+        reason = "Nothing passed the holdout. Describe another cause of returns: assay forge --idea"
         yield Improvement(Action.TRY_NEW_MECHANISM, market, reason)
     elif steering.concentration(population) > _NARROW:
         reason = "The fittest are nearly all of one family, so they would fail together."

@@ -1,4 +1,7 @@
-"""Every source that has been scored on one split, and the archive of its elites."""
+"""Every source that has been scored on one split, and the archive of its elites.
+
+A niche is a family and a way of trading. Its elite is the fittest generated source in it.
+"""
 
 from bisect import bisect, insort
 from collections.abc import Iterable

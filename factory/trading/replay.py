@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from assay import sandbox
 from assay.sandbox import Bars, Decisions, JailError, Problem, SourceError
 from assay.sandbox.bars import iso
-from assay.sandbox.runner import Runner
+from assay.sandbox.lock_step_runner import LockStepRunner
 
 _ATTEMPTS = 4
 
@@ -30,7 +30,7 @@ class Replay:
     ) -> None:
         self._may_retrace = is_stepped
         self._source, self._bars = source, bars
-        self._runner: Runner | None = None
+        self._runner: LockStepRunner | None = None
         self.decisions = on_record
         self.fault: Fault | None = None
 
@@ -85,7 +85,7 @@ class Replay:
             self.decisions = decided
         return fault
 
-    def _start(self) -> Runner:
+    def _start(self) -> LockStepRunner:
         """Only the first try retraces. Whatever goes wrong there is met again bar by bar."""
         if self._may_retrace:
             self._may_retrace = False

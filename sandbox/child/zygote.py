@@ -41,6 +41,8 @@ def serve(control_fd: int) -> None:
                 status = _end(number)
                 if command == REAP:
                     control.sendall(ANSWER.pack(status))
+    except ConnectionError:
+        pass  # The parent was killed before it had read an answer.
     finally:
         for pid in children:
             _end(pid)

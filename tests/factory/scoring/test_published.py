@@ -38,16 +38,6 @@ def test_the_probabilistic_sharpe_ratio(moments, confidence):
     assert deflation.probabilistic(moments) == pytest.approx(confidence, abs=1e-3)
 
 
-@pytest.mark.parametrize(("a_year", "years"), [(252, 2.73), (52, 2.83), (12, 3.24)])
-def test_the_minimum_track_record(a_year, years):
-    periods = deflation.track_record(Moments(2 / a_year**0.5, 0), against=1 / a_year**0.5)
-    assert periods / a_year == pytest.approx(years, abs=5e-3)
-
-
-def test_no_track_record_proves_a_ratio_that_is_not_higher():
-    assert deflation.track_record(Moments(0.1, 100), against=0.1) is None
-
-
 def test_moments_are_scipys():
     x = np.random.default_rng(0).lognormal(size=500)
     found = Moments.of(x)

@@ -18,7 +18,7 @@ from assay.registry.chain import listing, receipts, vault
 from assay.registry.chain.signers import Role
 from assay.registry.ledger.tables import ReceiptRow, SeatRow, StrategyRow
 from assay.sandbox import Costs, Decisions
-from assay.sandbox.runner import Runner
+from assay.sandbox.lock_step_runner import LockStepRunner
 from chains import trades_of
 from homes import FOLLOWER, MOMENTUM, QUICK_GATE, rows, run, seat
 from support import DAY, MONDAY, assay_json, noise, source
@@ -210,9 +210,9 @@ def test_retracing_recorded_bars_gives_the_decisions_and_the_faults_of_lock_step
 
 
 def test_only_bars_that_lock_step_has_decided_are_ever_retraced(new_home, monkeypatch):
-    home, retraced, retrace = new_home(forward_days=3), [], Runner.retrace
+    home, retraced, retrace = new_home(forward_days=3), [], LockStepRunner.retrace
     monkeypatch.setattr(
-        Runner, "retrace", lambda one, stop: retraced.append(stop) or retrace(one, stop)
+        LockStepRunner, "retrace", lambda one, stop: retraced.append(stop) or retrace(one, stop)
     )
     assert records.strategy(home, seat(home))["seat"]["forward_only"]
     run(home, 1)
