@@ -5,6 +5,7 @@ from hypothesis import settings
 
 from assay.factory.markets import price_files
 from homes import make_home
+from postgres import server, url_maker
 from support import sample
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=30)
@@ -28,10 +29,28 @@ def eth(eth_path):
     return price_files.read(eth_path).bars
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    with server() as started:
+        yield started
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def on_both(request):
+    """Runs a test on each database. It is a call that gives a new ledger's url, or none."""
+    return url_maker(request)
+
+
 @pytest.fixture
-def new_home(tmp_path):
+def new_url():
+    """That of each `new_home`. Override it to have them in PostgreSQL."""
+    return lambda: ""
+
+
+@pytest.fixture
+def new_home(tmp_path, new_url):
     """Makes homes, and closes them after the test."""
     with ExitStack() as stack:
         yield lambda name="home", **options: stack.enter_context(
-            make_home(tmp_path / name, **options)
+            make_home(tmp_path / name, **{"url": new_url(), **options})
         )

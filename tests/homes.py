@@ -7,7 +7,7 @@ from assay.factory.gate.workers import Workers
 from assay.factory.home import Home
 from assay.factory.markets.simulation import Edge
 from assay.factory.search.evolution import Plan
-from assay.registry.ledger.tables import TrialRow
+from assay.registry.ledger.tables import Row, TrialRow
 from support import DAY, MONDAY, noise, source
 
 MOMENTUM = Edge("momentum", 6, 0.6)
@@ -20,12 +20,17 @@ SHORT_GATE = "[gate]\nwarm_up_days = 2\nleast_weeks = 6\n"
 QUICK_GATE = SHORT_GATE + "ready_e_value = 3\nready_fills = 10\nready_weeks = 1\n"
 
 
+def in_database(url):
+    """The settings that put a ledger there. With no url, it stays in SQLite."""
+    return f'[ledger]\nurl = "{url}"\n' if url else ""
+
+
 def make_home(
-    folder, *, settings=SHORT_GATE, days=100, forward_days=0, bars=None, costs=None, **truth
+    folder, *, settings=SHORT_GATE, url="", days=100, forward_days=0, bars=None, costs=None, **truth
 ):
     """The clock stands at MONDAY, with `days` of history behind it in the market M."""
     folder.mkdir(exist_ok=True)
-    (folder / "assay.toml").write_text(settings)
+    (folder / "assay.toml").write_text(in_database(url) + settings)
     home = Home(folder)
     home.start_replay(MONDAY)
     if bars is None:
@@ -48,7 +53,17 @@ def run(home, days=None, watcher=lambda *_: None):
 
 def rows(home, table):
     with home.ledger.read() as db:
-        return db.scalars(select(table)).all()
+        ids = [key for key in table.__table__.primary_key if key.autoincrement is True]
+        return db.scalars(select(table).order_by(*ids)).all()
+
+
+def everything(home):
+    """Each table's rows, for comparing two ledgers."""
+    with home.ledger.read() as db:
+        return {
+            table.name: db.execute(select(table).order_by(*table.primary_key)).all()
+            for table in Row.metadata.sorted_tables
+        }
 
 
 def evolve(home, candidates=24, seed=0, *, workers=None, progress=lambda *_: None, **plan):

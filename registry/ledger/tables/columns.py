@@ -8,9 +8,6 @@ from typing import Any
 from sqlalchemy import Dialect, Double, Text
 from sqlalchemy.types import TypeDecorator
 
-# PostgreSQL then sorts text by its bytes, as SQLite does, whatever the database's locale.
-TEXT = Text().with_variant(Text(collation="C"), "postgresql")
-
 _ESCAPE = "\ufdd0"  # Unicode keeps this one for a program's own use.
 _UNSTORABLE = re.compile(f"[\x00\ud800-\udfff{_ESCAPE}]")
 _ESCAPED = re.compile(f"{_ESCAPE}([0-9a-f]{{4}})")
@@ -19,7 +16,7 @@ _ESCAPED = re.compile(f"{_ESCAPE}([0-9a-f]{{4}})")
 class AnyText(TypeDecorator[str]):
     """Any `str`. PostgreSQL holds no NUL, and neither database a lone surrogate."""
 
-    impl = TEXT
+    impl = Text
     cache_ok = True
 
     def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
@@ -32,7 +29,7 @@ class AnyText(TypeDecorator[str]):
 class JsonText(TypeDecorator[Any]):
     """As text, since PostgreSQL's own JSON holds no NaN or infinity, and cannot be compared."""
 
-    impl = TEXT
+    impl = Text
     cache_ok = True
 
     def process_bind_param(self, value: Any, dialect: Dialect) -> str | None:
@@ -45,7 +42,7 @@ class JsonText(TypeDecorator[Any]):
 class Amount(TypeDecorator[int]):
     """An integer of any size: 10 tokens of 18 decimals would overflow a database's own."""
 
-    impl = TEXT
+    impl = Text
     cache_ok = True
 
     def process_bind_param(self, value: int | None, dialect: Dialect) -> str | None:

@@ -18,6 +18,7 @@ from assay.factory.meter.till import Till
 from assay.registry.chain import interfaces
 from assay.registry.chain.signers import Role
 from homes import SHORT_GATE, make_home
+from postgres import url_maker
 from servers import serving
 from support import source
 
@@ -26,14 +27,21 @@ METERED = SHORT_GATE.replace("least_weeks = 6", "least_weeks = 1000") + "[meter]
 _numbers = itertools.count(1)
 
 
+@pytest.fixture(
+    scope="session", params=["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)]
+)
+def new_url(request):
+    return url_maker(request)
+
+
 @pytest.fixture(scope="session")
 def metered_settings():
     return METERED
 
 
 @pytest.fixture(scope="session")
-def home(tmp_path_factory):
-    with make_home(tmp_path_factory.mktemp("metered"), settings=METERED) as opened:
+def home(tmp_path_factory, new_url):
+    with make_home(tmp_path_factory.mktemp("metered"), settings=METERED, url=new_url()) as opened:
         yield opened
 
 

@@ -16,7 +16,7 @@ from assay.factory.search.evolution import Plan
 from assay.registry.ledger.tables import AuthorizationRow, EntryRow
 from assay.sandbox import InputError
 from foundry import anvil
-from homes import evolve, fates, rows, submit
+from homes import evolve, fates, in_database, rows, submit
 from model_server import answers, says, serving, writes
 from support import assay, assay_json, noise, source
 
@@ -131,14 +131,16 @@ def test_a_bad_payment_order_is_refused(home, flags, code):
     assert answer["problems"][0]["code"] == code
 
 
-def test_on_another_chain_nothing_is_paid_unasked(tmp_path, metered_settings, fresh, balanced):
+def test_on_another_chain_nothing_is_paid_unasked(
+    tmp_path, metered_settings, new_url, fresh, balanced
+):
     def run(*words, exit_code=0):
         return assay_json(*words, "--home", tmp_path, exit_code=exit_code)
 
     def refusal(*words):
         return run(*words, exit_code=1)["problems"][0]["code"]
 
-    (tmp_path / "assay.toml").write_text(metered_settings)
+    (tmp_path / "assay.toml").write_text(in_database(new_url()) + metered_settings)
     Path("mine.py").write_text(fresh())
     Path("payer.key").write_text((wallet := Account.create()).key.hex())
     with anvil() as node:

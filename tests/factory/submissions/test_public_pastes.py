@@ -9,7 +9,13 @@ from assay.factory.submissions import judging, queue
 from assay.factory.trading import seats
 from assay.registry.ledger.tables import OpeningRow, StrategyRow
 from homes import FOLLOWER, MOMENTUM, SHORT_GATE, rows, submit
+from postgres import url_maker
 from support import source
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgresql", marks=pytest.mark.slow)])
+def new_url(request):
+    return url_maker(request)
 
 
 @pytest.fixture

@@ -1,4 +1,5 @@
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -15,6 +16,11 @@ from homes import FOLLOWER, MOMENTUM, rows
 from servers import judging as at_work
 from servers import until
 from support import source
+
+
+@pytest.fixture
+def new_url(on_both):
+    return on_both
 
 
 def add(home, text=FOLLOWER, client="a"):
@@ -43,6 +49,19 @@ def test_one_that_keeps_ending_the_process_is_given_up(new_home, deaths, ok):
     assert found["ok"] is ok
     assert [one["code"] for one in found["problems"]] == ([] if ok else ["server_failed"])
     assert rows(home, SubmissionRow)[0].client is None
+
+
+def test_pastes_from_many_threads_keep_their_order_and_their_text(new_home):
+    home = new_home(days=10)
+    pastes = [(f"# \x00 \ud800 {number}", f"client {number % 3}") for number in range(24)]
+    with ThreadPoolExecutor(8) as threads:
+        added = list(threads.map(lambda paste: add(home, *paste), pastes))
+    found = [queue.get(home, one) for one in added]
+    assert [one["typed"] for one in found] == [text for text, _ in pastes]
+    assert sorted(one["ahead"] for one in found) == list(range(24))
+    firsts = {row.client: row.number for row in reversed(rows(home, SubmissionRow))}
+    with home.ledger.read() as db:
+        assert [row.number for row in queue.heads(db)] == sorted(firsts.values())
 
 
 def test_an_orderly_stop_costs_no_attempt(new_home):

@@ -6,6 +6,7 @@ from alembic import op
 revision = "0001"
 down_revision = None
 
+# PostgreSQL then sorts text by its bytes, as SQLite does, whatever the database's locale.
 TEXT = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 
 
