@@ -1,0 +1,1 @@
+"""What a release promises, and the means of holding the program to it."""

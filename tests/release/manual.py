@@ -1,0 +1,72 @@
+"""The manual's pages, read as Markdown."""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from markdown_it import MarkdownIt
+
+ROOT = Path(__file__).parents[2]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+
+
+@dataclass(frozen=True)
+class Block:
+    page: Path
+    line: int
+    language: str
+    text: str
+
+    def __str__(self):
+        return f"{self.page.name}:{self.line}"
+
+    @property
+    def is_strategy(self):
+        return (
+            self.language == "python"
+            and "class Strategy" in self.text
+            and "assay." not in self.text
+        )
+
+    @property
+    def lines(self):
+        return self.text.replace("\\\n", " ").splitlines()
+
+
+@cache
+def _tokens(page):
+    return MarkdownIt().enable("table").parse(page.read_text("utf-8"))
+
+
+def _inline(page, *kinds):
+    return [one for token in _tokens(page) for one in token.children or () if one.type in kinds]
+
+
+def blocks(*languages, pages=PAGES):
+    return [
+        Block(page, one.map[0] + 1, one.info, one.content)
+        for page in pages
+        for one in _tokens(page)
+        if one.type == "fence" and one.info in languages
+    ]
+
+
+def spans(page):
+    """What is in backticks."""
+    return [one.content for one in _inline(page, "code_inline")]
+
+
+def links(page):
+    return [
+        one.attrs.get("href") or one.attrs["src"] for one in _inline(page, "link_open", "image")
+    ]
+
+
+def anchors(page):
+    """As GitHub makes them from the headings."""
+    tokens = _tokens(page)
+    headings = (
+        tokens[at + 1].content for at, one in enumerate(tokens) if one.type == "heading_open"
+    )
+    return {re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings}

@@ -1,0 +1,159 @@
+"""The generated parts of docs/commands.md and docs/settings.md. cog calls these."""
+
+import json
+import re
+import sys
+import textwrap
+
+from cogapp import Cog
+
+from release import manual, pin, program, surface
+
+PAGES = [manual.ROOT / "docs" / name for name in ("commands.md", "settings.md")]
+# What a command's help does not say, and the page that says more.
+NOTES = {
+    "demo": "A named home must be unused. `strategies` are those that reached paper.",
+    "new": "See [Strategies](strategies.md).",
+    "check": "It loads the source in the jail, without bars.",
+    "backtest": "See [Backtests](backtests.md).",
+    "doctor": "See [Security](security.md).",
+    "init": "See [Homes](homes.md).",
+    "data show": "`volume` is that of all the bars. See [Prices](prices.md#files).",
+    "data fetch": "The answer is of the whole market. See [Prices](prices.md#feeds).",
+    "data simulate": "See [Homes](homes.md#markets).",
+    "submit": "A source that it rejects is a trial: it is put on record, and the exit code is 1. "
+    "Input that could not be tried at all (a missing, empty or binary file, an unknown market, too "
+    "few bars) changes nothing. See [The gate](gate.md).",
+    "evolve": "One call is one generation. See [Search](search.md).",
+    "forge": "See [Language models](forge.md).",
+    "list": "They come in order of entry.",
+    "show": "Only a seat has `seat`, `forward`, `forecast`, `paper_against_history` and "
+    "`vault_against_paper`, and only a vault `wallet` and `receipts`.",
+    "run": "In a [live](live.md) home, `events` are the last 1,000.",
+    "approve": "See [the owner](chains.md#the-owner).",
+    "demote": "The reason may have 1,000 bytes.",
+    "chain deploy": "See [Chains](chains.md).",
+    "backup": "See [Backups](backups.md).",
+    "verify": "See [Auditing](auditing.md).",
+    "drill": "See [The drill](drill.md).",
+    "metrics": "See [Metrics](analysis.md#metrics).",
+    "compare": "It is a [paired test](analysis.md#compare).",
+    "decay": "See [Decay](analysis.md#decay).",
+    "calibrate": "See [Calibration](calibration.md).",
+    "baseline update": "See [Baselines](analysis.md#baselines).",
+    "serve": "It answers once it is stopped. See [The server](server.md).",
+    "meter": "See [the books](meter.md#the-books).",
+}
+# The answers of these are written out, and others refer to them.
+_MODEL_ANSWERS = ("show", "status", "data show", "registry show", "chain status", "baseline show")
+_MOST_INNER_FIELDS = 5
+_WIDTH = 100
+
+
+def commands():
+    of_files = _flags_of_price_files()
+    parts = []
+    for name, command in program.commands().items():
+        reads_prices = of_files.keys() <= set(map(program.name_of, command.params))
+        shared = {"--json", "--home", *(of_files if reads_prices else ())}
+        own = [one for one in command.params if program.name_of(one) not in shared]
+        more = ["It takes the [flags for price files](#flags-for-price-files)."] * reads_prices
+        needed = " ".join(["assay", name, *(_written(one) for one in own if one.required)])
+        takes_home = "--home" in map(program.name_of, command.params)
+        usage = f"`{needed}{' [--home DIR]' * takes_home}`"
+        parts += [f"## {name}", _wrapped(f"{usage}: {command.help}", NOTES.get(name, ""), *more)]
+        parts += [_table_of(own)] * bool(own) + [_wrapped(f"JSON: {_answer(name)}.")]
+    return "\n\n".join([*parts, "## Flags for price files", _table_of(of_files.values())])
+
+
+def index():
+    return _wrapped(", ".join(f"[{one}](#{one.replace(' ', '-')})" for one in program.commands()))
+
+
+def settings():
+    parts = []
+    for heading, section in program.settings().items():
+        rows = (
+            [
+                f"`{name}`",
+                f"`{json.dumps(one['default'])}`",
+                program.values_of(one),
+                one["description"],
+            ]
+            for name, one in section["properties"].items()
+        )
+        parts += [f"## [{heading}]", _wrapped(section.get("description", ""))]
+        parts.append(_table(["Setting", "Default", "Takes", "Meaning"], rows))
+    return "\n\n".join(filter(None, parts))
+
+
+def _flags_of_price_files():
+    flags = (one for one in program.commands()["data show"].params if program.is_flag(one))
+    return {one.opts[0]: one for one in flags if one.opts[0] != "--json"}
+
+
+def _written(parameter):
+    name = program.name_of(parameter)
+    if not program.is_flag(parameter) or parameter.is_flag:
+        return name
+    return f"{name} {parameter.metavar or ('WORD' if program.choices_of(parameter) else 'N')}"
+
+
+def _table_of(parameters):
+    def row(one):
+        choices = ", ".join(f"`{choice}`" for choice in program.choices_of(one))
+        default = "" if one.default is None or one.default is False else f"`{one.default}`"
+        meaning = one.help + f" One of {choices}." * bool(choices)
+        return [f"`{_written(one)}`", "required" if one.required else default, meaning]
+
+    return _table(["Argument or flag", "Default", "Meaning"], map(row, parameters))
+
+
+def _answer(name):
+    """From the pin, so that this needs no command to be run."""
+    promised = pin.read()
+    paths = promised[surface.answer_section(name)]
+    start = "an array of " * (paths.get(".") == "array")
+    own = _inside(paths, "[]." if start else "")
+    for model in (one for one in _MODEL_ANSWERS if name not in _MODEL_ANSWERS):
+        of_model = _inside(promised[surface.answer_section(model)], "")
+        if len(own.keys() & of_model.keys()) > 0.8 * len(of_model):
+            more = ", ".join(text for field, text in own.items() if field not in of_model)
+            link = f"[`{model}`](#{model.replace(' ', '-')})"
+            return f"{start}the fields of {link}" + f", and {more}" * bool(more)
+    return start + ", ".join(own.values())
+
+
+def _inside(paths, start):
+    """The fields there. A small object's own fields are written with it."""
+
+    def names(prefix):
+        found = (re.fullmatch(re.escape(prefix) + r"(\w+)", path) for path in paths)
+        return [one[1] for one in found if one]
+
+    def written(name):
+        for mark, form in ((".", "{%s}"), ("[].", "[{%s}]")):
+            if 0 < len(inner := names(f"{start}{name}{mark}")) <= _MOST_INNER_FIELDS:
+                return f"`{name}` " + form % ", ".join(f"`{one}`" for one in inner)
+        return f"`{name}`"
+
+    return {name: written(name) for name in names(start)}
+
+
+def _table(columns, rows):
+    lines = [
+        f"| {' | '.join(one.replace('|', '&#124;') for one in row)} |" for row in (columns, *rows)
+    ]
+    return "\n".join([lines[0], "|---" * len(columns) + "|", *lines[1:]])
+
+
+def _wrapped(*sentences):
+    return textwrap.fill(" ".join(filter(None, sentences)), _WIDTH, break_on_hyphens=False)
+
+
+def cog(*flags):
+    return Cog().main(["cog", *flags, *map(str, PAGES)])
+
+
+if __name__ == "__main__":
+    sys.exit(cog("-r"))

@@ -1,0 +1,134 @@
+"""What format 1 wrote. If these fail, change the code and not the files."""
+
+import json
+from types import SimpleNamespace
+
+import pytest
+
+from assay import contracts
+from assay.factory.audit.layout import VERSION
+from assay.factory.home import Home
+from assay.factory.storage.layout import FORMAT
+from assay.registry.ledger.tables import SubmissionRow
+from chains import check_books, trades_of
+from homes import rows
+from release import formats
+from release.worlds import follower
+from servers import client, judging, listening, until
+from support import assay_json
+
+pytestmark = pytest.mark.xdist_group("release")
+
+
+@pytest.fixture
+def stored(new_world, monkeypatch):
+    world = new_world()
+    monkeypatch.setenv("ASSAY_HOME", str(world.folder))
+    (live,), (demoted,) = (assay_json("list", "--stage", one) for one in ("live", "demoted"))
+    export = world.folder.with_name("export.json")
+    return SimpleNamespace(world=world, export=export, live=live["code_hash"], demoted=demoted)
+
+
+def passed(report):
+    assert (report["ok"], report["skipped"]) == (True, [])
+    return {one["name"]: one["detail"] for one in report["checks"]}
+
+
+def test_the_formats_of_today_have_their_fixtures():
+    (home, _, backup), (_, export, _) = formats.paths(FORMAT), formats.paths(VERSION)
+    assert all(one.exists() for one in (home, export, backup)), "Run: make format-fixtures"
+
+
+def test_the_home_opens_with_all_that_it_held(stored):
+    status = assay_json("status")
+    stages, (market,) = status["stages"], status["markets"]
+    assert (status["clock"], status["now"][:4], market["first"][:10]) == (
+        "replay",
+        "2024",
+        "2023-08-14",
+    )
+    assert [stages[one] for one in ("paper", "live", "demoted")] == [1, 1, 1]
+    assert status["trials"] == sum(stages.values()) == 18
+    entry = assay_json("registry", "show", stored.demoted["code_hash"])
+    assert (entry["vault"], entry["allocation"]) == (stored.demoted["vault"], 1000)
+    assert entry["reason"] == stored.demoted["post_mortem"]
+    assert "Withdrawn by its author" in entry["reason"]
+    books = assay_json("meter")
+    assert (books["balanced"], books["total"]["model_calls"]) == (True, 1)
+
+
+def test_a_known_source_is_known_still_and_a_new_one_is_judged(stored, tmp_path):
+    before = assay_json("status")["trials"]
+    for share, stage, trials in ((0.5, "live", before), (0.25, "scored", before + 1)):
+        (tmp_path / "mine.py").write_text(follower(share))
+        assert assay_json("submit", "mine.py", "--market", "M")["stage"] == stage
+        assert assay_json("status")["trials"] == trials
+
+
+def test_its_vault_trades_on_by_the_contracts_that_the_home_deployed(stored, monkeypatch):
+    def standing():
+        with Home(stored.world.folder) as home:
+            check_books(home)
+            swaps = len(trades_of(home, stored.live))
+        return swaps, assay_json("show", stored.live), assay_json("chain", "status")["contracts"]
+
+    swaps, before, deployed = standing()
+    with monkeypatch.context() as patch:
+        patch.setattr(contracts, "load", lambda name: pytest.fail(f"It read today's {name}."))
+        assert stored.world.run(days=1)["trace"] == {"complete": True, "holes": []}
+        later_swaps, after, later_deployed = standing()
+        assert assay_json("withdraw", stored.live)["tokens"]
+        assert assay_json("demote", stored.live, "--reason", "Done")["stage"] == "demoted"
+    assert later_swaps > swaps > 0
+    assert later_deployed == deployed
+    assert after["forward"]["bars"] == before["forward"]["bars"] + 24
+    assert after["receipts"][: len(before["receipts"])] == before["receipts"]
+
+    assay_json("export", stored.live, "--out", "continued.json")
+    with Home(stored.world.folder) as home, listening(home) as url:
+        assert "chain_trades" in passed(
+            assay_json("verify", "continued.json", "--rpc", f"{url}/rpc")
+        )
+
+
+def test_its_pages_are_served_and_the_paste_that_was_waiting_is_judged(stored):
+    with Home(stored.world.folder) as home, listening(home) as url, client(url) as http:
+        (waiting,) = (one.id for one in rows(home, SubmissionRow) if one.status == "queued")
+        with judging(home):
+            until(lambda: http.get(f"/api/submissions/{waiting}").json()["status"] == "done")
+        assert http.get(f"/api/submissions/{waiting}").json()["stage"] == "scored"
+        for path in ("/", "/registry", f"/strategies/{stored.demoted['code_hash']}"):
+            page = http.get(path).raise_for_status().text
+            assert stored.demoted["code_hash"][:10] in page
+        assert "Withdrawn by its author" in page
+
+
+def test_the_export_verifies_alone_and_against_its_chain(stored):
+    written = json.loads(stored.export.read_text())
+    receipts = written["vault"]["receipts"]
+    assert (written["version"], written["code_hash"]) == (1, stored.demoted["code_hash"])
+    assert 0.75 in {one["target"] for one in receipts}
+    alone = passed(assay_json("verify", stored.export))
+    assert f"all {len(receipts)} receipts" in alone["signatures"]
+    with Home(stored.world.folder) as home, listening(home) as url:
+        on_chain = passed(assay_json("verify", stored.export, "--rpc", f"{url}/rpc"))
+    assert on_chain.keys() > alone.keys()
+    assert "have Assay's code" in on_chain["chain_contracts"]
+
+
+def test_with_other_code_the_vault_would_fail_which_is_why_the_code_is_pinned(stored, monkeypatch):
+    real = contracts.load
+    other = SimpleNamespace(abi=real("PolicyGuard").abi, bytecode=real("PriceOracle").bytecode)
+    monkeypatch.setattr(contracts, "load", lambda one: other if one == "PolicyGuard" else real(one))
+    with Home(stored.world.folder) as home, listening(home) as url:
+        report = assay_json("verify", stored.export, "--rpc", f"{url}/rpc", exit_code=1)
+    (problem,) = report["problems"]
+    assert (problem["code"], "PolicyGuard" in problem["message"]) == ("chain_contracts", True)
+
+
+def test_the_backup_restores_with_its_market_keys_and_chain():
+    assay_json("restore", formats.paths(1)[2])
+    assert [one["bars"] for one in assay_json("data", "list")] == [72]
+    chain = assay_json("chain", "status")
+    assert [one["label"] for one in chain["contracts"]] == ["cash", "oracle", "registry"]
+    assert all(one["signer"] == "local" and one["gas"] for one in chain["roles"])
