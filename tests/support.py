@@ -97,5 +97,9 @@ def assay_json(*arguments, exit_code=0):
     return json.loads(result.stdout)
 
 
+def refusal_of(*arguments):
+    return assay_json(*arguments, exit_code=1)["problems"][0]
+
+
 def snapshot(folder):
     return {path: path.read_bytes() for path in sorted(folder.rglob("*")) if path.is_file()}

@@ -35,7 +35,7 @@ class Cluster:
         self._refused: dict[str, str] = {}
         try:
             # A client that is given a malformed address hangs when it is collected.
-            distributed.comm.get_address_host_port(address)
+            distributed.comm.addressing.get_address_host_port(address)
             self._client = distributed.Client(
                 address, timeout=CONNECT_SECONDS, set_as_default=False
             )

@@ -22,7 +22,8 @@ class Excess:
 
 def matched_log_returns(account: Account) -> Floats:
     """Of the matched benchmark, which holds the account's mean exposure all the time, for free."""
-    return np.log1p(np.maximum(account.exposure.mean() * account.market_returns, FLOOR - 1))
+    held: Floats = account.exposure.mean() * account.market_returns
+    return np.log1p(np.maximum(held, FLOOR - 1))
 
 
 def log_excess(account: Account) -> Excess:

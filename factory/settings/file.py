@@ -1,6 +1,5 @@
 """Read, begin and change a home's assay.toml."""
 
-import codecs
 import json
 import re
 import tomllib
@@ -33,8 +32,7 @@ def text_of(path: Path) -> str:
     """As editors save it: UTF-8 with or without a mark, or UTF-16, and with any line ends."""
     try:
         data = path.read_bytes() if path.exists() else b""
-        is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return re.sub("\r\n?", "\n", data.decode("utf-16" if is_wide else "utf-8-sig"))
+        return re.sub("\r\n?", "\n", data.decode(json.detect_encoding(data)))
     except OSError as error:
         raise _refusal(path, f"It cannot be read ({error.strerror}).") from None
     except UnicodeDecodeError as error:

@@ -34,6 +34,7 @@ NOTES = {
     "demote": "The reason may have 1,000 bytes.",
     "chain deploy": "See [Chains](chains.md).",
     "backup": "See [Backups](backups.md).",
+    "ledger recall": "See [PostgreSQL](backups.md#postgresql).",
     "verify": "See [Auditing](auditing.md).",
     "drill": "See [The drill](drill.md).",
     "metrics": "See [Metrics](analysis.md#metrics).",
@@ -152,7 +153,7 @@ def _wrapped(*sentences):
 
 
 def cog(*flags):
-    return Cog().main(["cog", *flags, *map(str, PAGES)])
+    return Cog().main(["cog", "-P", *flags, *map(str, PAGES)])
 
 
 if __name__ == "__main__":

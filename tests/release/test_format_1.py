@@ -47,7 +47,7 @@ def test_the_home_opens_with_all_that_it_held(stored):
         "2024",
         "2023-08-14",
     )
-    assert [stages[one] for one in ("paper", "live", "demoted")] == [1, 1, 1]
+    assert [stages[one] for one in ("paper", "live", "demoted")] == [2, 1, 1]
     assert status["trials"] == sum(stages.values()) == 18
     entry = assay_json("registry", "show", stored.demoted["code_hash"])
     assert (entry["vault"], entry["allocation"]) == (stored.demoted["vault"], 1000)
@@ -75,13 +75,13 @@ def test_its_vault_trades_on_by_the_contracts_that_the_home_deployed(stored, mon
     swaps, before, deployed = standing()
     with monkeypatch.context() as patch:
         patch.setattr(contracts, "load", lambda name: pytest.fail(f"It read today's {name}."))
-        assert stored.world.run(days=1)["trace"] == {"complete": True, "holes": []}
+        assert stored.world.run(days=2)["trace"] == {"complete": True, "holes": []}
         later_swaps, after, later_deployed = standing()
         assert assay_json("withdraw", stored.live)["tokens"]
         assert assay_json("demote", stored.live, "--reason", "Done")["stage"] == "demoted"
     assert later_swaps > swaps > 0
     assert later_deployed == deployed
-    assert after["forward"]["bars"] == before["forward"]["bars"] + 24
+    assert after["forward"]["bars"] == before["forward"]["bars"] + 48
     assert after["receipts"][: len(before["receipts"])] == before["receipts"]
 
     assay_json("export", stored.live, "--out", "continued.json")

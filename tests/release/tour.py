@@ -13,8 +13,10 @@ from pathlib import Path
 import pytest
 
 import feed_servers
+import postgres
 from assay.factory import records
 from assay.factory.home import Home
+from homes import make_home
 from release import program
 from release.worlds import LABELS, REPLAY, SIMULATED, SYNTHETIC, follower, model_that_writes
 from servers import ASSAY, client, finished, judging, listening
@@ -119,6 +121,8 @@ SLOW_COMMANDS = (
         OF_CLOCK,
     ),
     Stop("serve --port 0", NONE),
+    Stop("ledger claim --home {in_postgres}", NONE),
+    Stop("ledger recall --home {in_postgres}", NONE),
 )
 
 _PASTE = {"source": source("return bar.hour < 4"), "market": "M"}
@@ -177,6 +181,10 @@ def of_commands(world, stops, *, as_json):
         for stop in stops:
             if "{later}" in stop.line:
                 values["later"] = shlex.join(world.days_later(0.25))
+            if "{in_postgres}" in stop.line and "in_postgres" not in values:
+                url = stack.enter_context(postgres.server()).new_database()
+                with make_home(Path("moved").resolve(), url=url, days=1) as moved:
+                    values["in_postgres"] = moved.folder
             visits.append(_command(stop, shlex.split(stop.line.format(**values)), as_json))
         return visits
 

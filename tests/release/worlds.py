@@ -65,7 +65,7 @@ class World:
 
 
 def build(folder, labels=LABELS):
-    """A live vault, a demoted one, a paper seat, a search, a model's source, payments, pastes."""
+    """A live vault, a demoted one, paper seats, a search, a model's source, payments, pastes."""
     world = World(folder, frozenset(labels))
     folder.mkdir()
     (folder / "assay.toml").write_text(_SETTINGS)
@@ -80,7 +80,7 @@ def build(folder, labels=LABELS):
             pipeline.demote(home, doomed, "Withdrawn by its author")
             seat(home, source("return bar.hour < 9"))
             submit(home, source("return 1", top="import os"))
-            evolve(home, 12, most_seats=0)
+            evolve(home, 12, most_seats=1)
             _forge(home)
             _paste_two(home)
     return world
@@ -111,10 +111,12 @@ def _outside_pool(home):
 @contextmanager
 def model_that_writes(text):
     """The URL of a model's server."""
-    with model_server.serving(model_server.writes(text)) as server:
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setenv("OPENAI_API_KEY", "none")
-            yield server.url
+    with (
+        model_server.serving(model_server.writes(text)) as server,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setenv("OPENAI_API_KEY", "none")
+        yield server.url
 
 
 def _forge(home):

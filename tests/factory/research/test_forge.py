@@ -50,7 +50,7 @@ def test_a_server_with_several_models_needs_one_named(new_home, monkeypatch):
     with serving(writes(OTHER), models=("a", "b")) as server:
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)
         command = ("forge", "--market", "M", "--count", 1, "--home", new_home().folder)
-        assert "it has a, b" in assay_json(*command, exit_code=1)["error"]
+        assert "has: a, b" in assay_json(*command, exit_code=1)["error"]
         assert assay_json(*command, "--model", "b")["trials"] == 1
     assert [(one["model"], one["path"]) for one in server.requests] == [
         ("b", "/v1/chat/completions")
@@ -69,7 +69,7 @@ def test_a_models_source_takes_the_same_gate_and_all_is_on_record(home_with):
     assert FOLLOWER in call["reply"]
     assert (call["input_tokens"], call["output_tokens"], call["cost_usd"]) == (1000, 100, 0.002)
     assert (answer["cost_usd"], request["key"]) == (0.002, f"Bearer {KEY}")
-    assert assay_json("calls", "--home", home.folder) == [call]
+    assert assay_json("calls", "--home", home.folder) == [call | {"labels": ["REPLAY"]}]
     assert "0.0020" in assay("calls", "--home", home.folder).stdout
 
 
