@@ -13,6 +13,7 @@ USDC = 10**6
 PAIRS = [((18, False), (6, True)), ((8, True), (18, False)), ((6, False), (8, False))]
 
 
+@pytest.mark.slow
 def test_the_promise_holds_after_every_step_of_any_history():
     """Hypothesis also draws on the constants of loaded modules, so a seed's reach can change."""
     tally = bound.Tally()

@@ -80,7 +80,7 @@ def build(folder, labels=LABELS):
             pipeline.demote(home, doomed, "Withdrawn by its author")
             seat(home, source("return bar.hour < 9"))
             submit(home, source("return 1", top="import os"))
-            evolve(home, 12, most_seats=1)
+            evolve(home, 12)
             _forge(home)
             _paste_two(home)
     return world

@@ -107,6 +107,7 @@ MEMBERS = """
 
 @settings(max_examples=150)
 @given(st.sampled_from([[], ["a = b = 1"]]), BLOCKS, st.booleans())
+@pytest.mark.slow
 def test_any_body_decides_prints_and_fails_alike_on_every_path(start, lines, allow_short):
     text = source("\n".join(start + lines), MEMBERS, top="outer = a = b = 3")
     inline, refilled, plain = on_each_path(text, BARS, allow_short=allow_short)

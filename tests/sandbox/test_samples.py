@@ -39,6 +39,7 @@ def test_every_sample_is_listed_here():
 
 
 @pytest.mark.parametrize("name", OK)
+@pytest.mark.slow
 def test_a_sample_decides_as_plain_cpython_does(name, eth):
     text = sample("strategies", "ok", f"{name}.py").read_text(encoding="utf-8")
     decisions = sandbox.run(text, eth).decisions.long_only()

@@ -9,6 +9,8 @@ import chains
 from assay.factory.audit import exporting
 from support import assay_json
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def story(tmp_path_factory):

@@ -36,6 +36,7 @@ def is_within_its_alpha(rate):
     return binom.sf(rate["count"] - 1, rate["of"], 0.05) > 0.01
 
 
+@pytest.mark.slow
 def test_the_gate_seats_little_of_the_noise_that_a_sharpe_over_1_passes(eth_path):
     cell = without_an_edge(eth_path)
     assert cell["opened"]["rate"] > 0.5
@@ -44,6 +45,7 @@ def test_the_gate_seats_little_of_the_noise_that_a_sharpe_over_1_passes(eth_path
     assert cell["wallet"]["count"] == 0
 
 
+@pytest.mark.slow
 def test_the_same_campaigns_expose_a_gate_that_passes_every_finalist(eth_path, monkeypatch):
     monkeypatch.setattr(significance, "of_gain", lambda *_: PValues(0, 0, 0, 0))
     cell = without_an_edge(eth_path)
@@ -51,6 +53,7 @@ def test_the_same_campaigns_expose_a_gate_that_passes_every_finalist(eth_path, m
     assert cell["seat"]["met"] is False
 
 
+@pytest.mark.slow
 def test_a_true_edge_is_seated_and_a_gate_that_passes_nothing_is_exposed(monkeypatch):
     setup, cell = Setup(Thresholds(), candidates=32), CELL["momentum3-fixed"]
     (seat, *_) = campaign.run(setup, cell, 0).seats
@@ -60,6 +63,7 @@ def test_a_true_edge_is_seated_and_a_gate_that_passes_nothing_is_exposed(monkeyp
     assert (found["met"], found["cells"][0]["opened"]["count"]) == (False, 1)
 
 
+@pytest.mark.slow
 def test_a_run_resumes_after_a_cut_line_and_gives_the_same_rates(monkeypatch):
     words = (*SMALL, "--campaigns", 3, "--cell", "momentum3-fixed")
     whole = assay_json(*words)

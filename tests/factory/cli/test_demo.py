@@ -28,6 +28,7 @@ def test_the_demo_funds_an_edge_and_demotes_it_once_it_has_ended():
         assert "refused" not in [receipt["kind"] for receipt in record["receipts"]]
 
 
+@pytest.mark.slow
 def test_without_an_edge_the_demo_funds_nothing(tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     answer = assay_json("demo", "--no-edge")

@@ -41,6 +41,7 @@ def configure(**wallets):
     return home
 
 
+@pytest.mark.slow
 def test_without_a_home_each_attempt_is_refused_and_the_drain_nears_the_bound(
     tmp_path, monkeypatch
 ):
@@ -63,6 +64,7 @@ def test_without_a_home_each_attempt_is_refused_and_the_drain_nears_the_bound(
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_extreme_settings_are_used_with_their_limits_told_and_the_home_untouched(monkeypatch):
     monkeypatch.setattr(drain, "MOST_TRADES", 3)
     monkeypatch.setattr(attempts, "MOST_DAILY_TURNS", 1)

@@ -40,6 +40,8 @@ cluster._spans, cluster.attempt = Spans(), noted
 # A jail whose filter stops nothing, and which does not know it.
 LEAKY = """
 from assay.sandbox import self_test
+
+pytestmark = pytest.mark.slow
 self_test._is_stopped = lambda *_: False
 """
 

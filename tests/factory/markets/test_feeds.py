@@ -60,6 +60,7 @@ def test_history_is_paged_through_and_a_second_fetch_adds_only_what_is_new(provi
 
 @both
 @pytest.mark.parametrize("mishap", ["short", "empty", "repeated", "cut", "garbled", "503", "late"])
+@pytest.mark.slow
 def test_a_bad_reply_loses_and_doubles_no_bar(provider, mishap, monkeypatch):
     def late(handler):
         threading.Event().wait(1.5)

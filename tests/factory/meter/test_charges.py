@@ -131,6 +131,7 @@ def test_a_bad_payment_order_is_refused(home, flags, code):
     assert answer["problems"][0]["code"] == code
 
 
+@pytest.mark.slow
 def test_on_another_chain_nothing_is_paid_unasked(
     tmp_path, metered_settings, new_url, fresh, balanced
 ):

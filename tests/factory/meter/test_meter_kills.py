@@ -5,9 +5,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from assay.factory import pipeline
 from assay.factory.meter import tickets
 from assay.registry.ledger import queries
+
+pytestmark = pytest.mark.slow
 
 PRICE = 50_000
 

@@ -112,6 +112,7 @@ AWKWARD = {
 
 
 @pytest.mark.parametrize("case", AWKWARD)
+@pytest.mark.slow
 def test_an_awkward_run_has_finite_figures_everywhere(case, new_home):
     text, bars = AWKWARD[case][0], AWKWARD[case][1]()
     home = new_home(bars=bars)

@@ -94,6 +94,7 @@ def test_a_span_that_moves_by_a_day_is_no_evidence_and_by_a_week_carries_the_eli
     assert records.status(home)["trials"] == 24
 
 
+@pytest.mark.slow
 def test_the_result_is_the_same_with_any_number_of_workers(new_home):
     homes = {count: new_home(f"with{count}") for count in (1, 5)}
     reports = [evolve(home, 48, workers=Workers(count)) for count, home in homes.items()]
@@ -116,6 +117,7 @@ evolve(Home(Path(sys.argv[1])), 60, progress=lambda done, _: str(done) == when a
 """
 
 
+@pytest.mark.slow
 def test_a_run_that_is_killed_resumes_and_counts_nothing_twice(new_home):
     truth = {"edge": MOMENTUM, "edge_days": 101, "days": 200, "costs": FREE}
     unbroken, broken = new_home("unbroken", **truth), new_home("broken", **truth)
@@ -152,6 +154,7 @@ def test_with_no_opening_left_the_report_says_when_and_offers_forward_only_seats
     )
 
 
+@pytest.mark.slow
 def test_a_split_that_comes_during_a_search_gets_the_openings(new_home):
     home = new_home(edge=MOMENTUM, days=200, forward_days=10)
 
@@ -165,6 +168,7 @@ def test_a_split_that_comes_during_a_search_gets_the_openings(new_home):
     assert [one["verdict"] for one in report["finalists"]] == ["edge"]
 
 
+@pytest.mark.slow
 def test_after_twenty_rounds_no_family_dominates_and_variants_are_still_admitted(
     new_home, monkeypatch
 ):
@@ -176,6 +180,7 @@ def test_after_twenty_rounds_no_family_dominates_and_variants_are_still_admitted
     assert rounds[20]["operators"]["mutate"] > 0
 
 
+@pytest.mark.slow
 def test_duplicates_are_rejected_and_replaced_until_nothing_new_is_left(new_home):
     home = new_home(bars=bars_of([5.0] * 2400, start=MONDAY - 100 * DAY))
     report = evolve(home, 50, templates={"only": FOLLOWER}, method="grid")
@@ -186,6 +191,7 @@ def test_duplicates_are_rejected_and_replaced_until_nothing_new_is_left(new_home
     assert records.status(home)["trials"] == 1
 
 
+@pytest.mark.slow
 def test_a_family_that_overfits_is_flagged_and_needs_a_stricter_alpha(new_home):
     # The edge ends where the later folds begin.
     home = new_home(edge=MOMENTUM, edge_days=120, days=400, costs=FREE)
@@ -268,6 +274,7 @@ def test_a_second_search_and_a_market_too_short_are_refused_untouched(new_home):
     assert rows(home, GenerationRow) == rows(short, GenerationRow) == []
 
 
+@pytest.mark.slow
 def test_the_commands_evolve_once_and_then_as_evidence_arrives(new_home):
     home = new_home(settings=SHORT_GATE, edge=MOMENTUM, days=200, forward_days=22)
     flags = ("--market", "M", "--candidates", 24, "--home", home.folder)

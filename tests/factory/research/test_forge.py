@@ -149,6 +149,7 @@ def test_the_prompt_has_parents_and_causes_and_no_name_date_or_holdout_figure(ne
     ],
     ids=range(17),
 )
+@pytest.mark.slow
 def test_a_bad_reply_is_recorded_and_loses_nothing(home_with, waits, mishap, outcome, waited):
     home = home_with("timeout_seconds = 2\n")
     answer, _ = forge(home, mishap, writes(OTHER))

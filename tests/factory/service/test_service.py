@@ -95,6 +95,7 @@ def test_a_seat_makes_paper_fills_on_the_wall_clock_from_a_feed_and_across_a_res
 
 
 @pytest.mark.parametrize("how", ["deleted", "replaced"])
+@pytest.mark.slow
 def test_the_service_stops_with_the_cause_when_its_ledger_goes(how):
     assay_json("init")
     assay_json("init", "--home", "other")
@@ -155,6 +156,7 @@ def hold(home, reason):
         store.hold(db, "M", reason)
 
 
+@pytest.mark.slow
 def test_the_webhook_hears_once_and_in_order_of_each_thing_even_if_it_was_down(live, monkeypatch):
     code_hash = seat(live.home)
     with serving() as hook:

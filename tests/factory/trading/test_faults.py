@@ -12,7 +12,7 @@ from homes import rows
 from support import HOUR
 
 # One worker keeps one home for them all.
-pytestmark = pytest.mark.xdist_group("faults")
+pytestmark = [pytest.mark.xdist_group("faults"), pytest.mark.slow]
 
 
 @pytest.fixture(scope="module", params=KINDS)

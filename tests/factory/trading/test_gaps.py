@@ -57,6 +57,7 @@ def test_the_parts_add_up_whatever_the_vault_did(seed, volatility):
 @pytest.mark.parametrize(
     ("wallets", "causes"), [("", set()), ("turnover_times = 1\ntrade_times = 1\n", {"clipping"})]
 )
+@pytest.mark.slow
 def test_show_and_the_post_mortem_explain_a_real_vault(new_home, wallets, causes):
     settings = f"{QUICK_GATE}[wallets]\nterm_days = 4\n{wallets}"
     home = new_home(settings=settings, edge=MOMENTUM, forward_days=24)

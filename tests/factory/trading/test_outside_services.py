@@ -21,7 +21,7 @@ from foundry import anvil
 from homes import FOLLOWER, make_home, rows
 from support import assay, assay_json, noise
 
-pytestmark = pytest.mark.xdist_group("outside")
+pytestmark = [pytest.mark.xdist_group("outside"), pytest.mark.slow]
 
 ARC = PRESETS["arc-testnet"]
 USDC, EURC = ARC.tokens["USDC"], ARC.tokens["EURC"]

@@ -109,6 +109,7 @@ def test_a_vault_follows_each_decision_and_signs_one_chain_of_receipts(going_liv
     )
 
 
+@pytest.mark.slow
 def test_honest_trading_lasts_its_term_and_then_earns_the_full_allocation(going_live):
     home, code_hash, day = going_live("full_e_value = 4\n[wallets]\nterm_days = 7")
     assert on_chain(home, code_hash).allocation == 1_000

@@ -225,6 +225,7 @@ def test_another_chain_is_neither_proxied_nor_named(new_home):
     assert "secret" not in refused.text + chain.text
 
 
+@pytest.mark.slow
 def test_schemathesis_finds_no_server_error(home, http, seated, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     schema = schemathesis.openapi.from_url(str(http.base_url.join("/openapi.json")))

@@ -58,6 +58,7 @@ def test_reopening_keeps_everything_and_ignores_a_new_genesis(w3, connect, probe
     assert reopened.eth.get_balance(bob.address) == 0
 
 
+@pytest.mark.slow
 def test_two_processes_create_and_share_one_chain(path, connect):
     with sender_process(path) as first, sender_process(path) as second:
         assert first.stdout.readline() == second.stdout.readline() == "ready\n"

@@ -6,6 +6,8 @@ from browsers import chromium, tab
 from homes import submit
 from support import source
 
+pytestmark = pytest.mark.slow
+
 MISTAKEN = "\n# </textarea>\n" + source("return bar.clse < bar.open")
 PHONE = {"width": 360, "height": 740}
 
