@@ -13,6 +13,8 @@ from assay.factory.gate import cluster
 from assay.factory.gate.workers import Workers
 from homes import evolve, fates
 
+pytestmark = pytest.mark.slow
+
 DASK = Path(sys.executable).with_name("dask")
 # Notes each span that arrives and each source that runs.
 WATCHED = """
@@ -41,7 +43,6 @@ cluster._spans, cluster.attempt = Spans(), noted
 LEAKY = """
 from assay.sandbox import self_test
 
-pytestmark = pytest.mark.slow
 self_test._is_stopped = lambda *_: False
 """
 
