@@ -57,12 +57,25 @@ def pairs(values: Mapping[str, object]) -> None:
 def table(
     columns: Sequence[str], rows: Iterable[Sequence[object]], *, text_columns: int = 1
 ) -> None:
+    """A terminal wraps cells at words if that makes the table fit. Otherwise a row is one line."""
+    cells = [["-" if cell is None else str(cell) for cell in row] for row in rows]
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False)
     for index, name in enumerate(columns):
-        grid.add_column(name, justify="left" if index < text_columns else "right", overflow="fold")
-    for row in rows:
-        grid.add_row(*("-" if cell is None else str(cell) for cell in row))
-    console().print(grid)
+        grid.add_column(
+            name,
+            justify="left" if index < text_columns else "right",
+            overflow="fold",
+            no_wrap=not any(" " in row[index] for row in [columns, *cells]),
+        )
+    for row in cells:
+        grid.add_row(*row)
+    shown = console()
+    size = shown.measure(grid, options=shown.options.update_width(sys.maxsize))
+    if not sys.stdout.isatty() or size.minimum > shown.width:
+        shown.width = size.maximum
+    with shown.capture() as drawn:
+        shown.print(grid)
+    verbatim("\n".join(line.rstrip() for line in drawn.get().splitlines()))
 
 
 def labelled(text: str, labels: Sequence[str]) -> str:

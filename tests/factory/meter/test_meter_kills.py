@@ -9,6 +9,7 @@ import pytest
 
 from assay.factory import pipeline
 from assay.factory.meter import tickets
+from assay.factory.meter.counter import Counter
 from assay.registry.ledger import queries
 
 pytestmark = pytest.mark.slow
@@ -21,13 +22,19 @@ def test_a_kill_before_any_commit_leaves_the_books_balanced(home, new_payer, fre
         with home.ledger.read() as db:
             return queries.trial_count(db, "M")
 
+    def header_of(payer):
+        return base64.b64encode(json.dumps(payer.sign()).encode()).decode()
+
+    # Only a home that has taken a payment holds its books to the chain.
+    Counter(home).accept(header_of(new_payer(PRICE)), fresh(), "M")
+
     command = [sys.executable, Path(__file__).with_name("killed_payer.py"), home.folder]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     seen = []
     with subprocess.Popen(command, **pipes) as forks:
         for commit in itertools.count(1):
             payer, text, ticket, before = new_payer(PRICE), fresh(), f"kill {commit}", trials()
-            header = base64.b64encode(json.dumps(payer.sign()).encode()).decode()
+            header = header_of(payer)
             print(json.dumps([commit, header, text, ticket]), file=forks.stdin, flush=True)
             assert forks.stdout.readline() == "-9\n"
 
