@@ -65,6 +65,10 @@ def assay(*arguments: str, exit_code: int = 0) -> Any:
     return json.loads(run("bin/assay", *arguments, "--json", exit_code=exit_code))
 
 
+def its_python() -> Path:
+    return Path("bin/assay").resolve().with_name("python")
+
+
 def install(cell: Cell, requirement: str) -> None:
     """Either way, the command is then bin/assay."""
     python = run("uv", "python", "find", "--system", cell.python).strip()
@@ -93,8 +97,8 @@ def backtest() -> None:
     expect(result["fills"], "The backtest made no fill.")
     expect(result["code_hash"][:10] in Path("report.html").read_text(), "The report is not of it.")
     expect(assay("doctor")["ok"] or sys.platform != "linux", "A layer of the sandbox is missing.")
-    python = Path("bin/assay").resolve().with_name("python")
-    expect(run(python, "-c", BESIDE_FACTORY_BOY) == "Factory 3000\n", "factory_boy is harmed.")
+    beside = run(its_python(), "-c", BESIDE_FACTORY_BOY)
+    expect(beside == "Factory 3000\n", "factory_boy is harmed.")
 
 
 def add_an_extra() -> None:
@@ -119,11 +123,9 @@ def server() -> Iterator[str]:
             process.terminate()
 
 
-def fetch(url: str, body: object = None) -> str:
-    data = None if body is None else json.dumps(body).encode()
-    request = urllib.request.Request(url, data, {"Content-Type": "application/json"})
+def fetch(url: str) -> str:
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with direct.open(request, timeout=120) as answer:
+    with direct.open(url, timeout=120) as answer:
         return str(answer.read().decode())
 
 
@@ -135,10 +137,10 @@ def demo_and_serve() -> None:
         assets = set(re.findall(r'"(/[^"]+\.(?:css|js|svg)[^"]*)"', "".join(pages)))
         expect(assets and all(fetch(url + path) for path in assets), "A page lacks its assets.")
 
-        paste = {"source": Path("mine.py").read_text(), "market": "ETH"}
-        number = json.loads(fetch(f"{url}/api/submissions", paste))["id"]
+        payer = (ROOT / "docs/meter.md").read_text().split("```python")[1].split("```")[0]
+        submission = run(its_python(), "-c", payer, url, "ETH", "mine.py").strip()
         deadline = time.monotonic() + 300
-        while (paste := json.loads(fetch(f"{url}/api/submissions/{number}")))["status"] != "done":
+        while (paste := json.loads(fetch(submission)))["status"] != "done":
             expect(time.monotonic() < deadline, "The paste was never judged.")
             time.sleep(0.5)
         expect(paste["ok"], f"The paste was refused: {paste}")

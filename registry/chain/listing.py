@@ -58,6 +58,10 @@ def find(registry: Contract | None, typed: str) -> Entry:
             "with --home, or a chain with --rpc and --address.",
         )
     matches = matching(registry, hashes(registry), prefix)
+    if not matches and Web3.is_address(prefix):
+        raise RegistryError(
+            "unknown_hash", f"This registry has no vault at {prefix}. See: assay registry list"
+        )
     return entry(registry, queries.only_match(prefix, matches, "assay registry list"))
 
 

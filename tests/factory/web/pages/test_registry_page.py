@@ -52,6 +52,7 @@ def test_a_vault_is_looked_up_by_its_address_and_no_other_address_finds_one(lab,
         assert shown(web.get(f"/registry?hash={other}")) == []
         refused = assay_json("registry", "show", other, "--home", lab.home.folder, exit_code=1)
         assert refused["problems"][0]["code"] == "unknown_hash"
+        assert f"no vault at {other.lower()}" in refused["problems"][0]["message"]
 
 
 def test_a_hash_is_looked_up_and_the_command_shown_gives_the_same(lab, web):
