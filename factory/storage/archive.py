@@ -51,7 +51,12 @@ def pack(folder: Path, manifest: Manifest, to: Path) -> None:
         first.size = len(text)
         tar.addfile(first, io.BytesIO(text))
         for name in manifest.files:
-            tar.add(folder / name, name, filter=lambda one: one.replace(mode=0o600, deep=False))
+            tar.add(folder / name, name, filter=_private)
+
+
+def _private(member: tarfile.TarInfo) -> tarfile.TarInfo:
+    member.mode = 0o600  # Debian 12's Python 3.11.2 has no TarInfo.replace.
+    return member
 
 
 def unpack(path: Path, into: Path) -> Manifest:

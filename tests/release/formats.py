@@ -27,7 +27,8 @@ def unpack(version, folder):
     """Gives the folder, which then has `home/` and `export.json`."""
     home, export, _ = paths(version)
     with tarfile.open(home) as archive:
-        archive.extractall(folder, filter="data")
+        archive.extraction_filter = lambda member, _: member  # Python 3.11.2 takes no `filter`.
+        archive.extractall(folder)
     (folder / "export.json").write_bytes(lzma.decompress(export.read_bytes()))
     return folder
 
@@ -72,7 +73,9 @@ def _backup_of_a_young_home(folder, file):
 def _anonymous(member):
     if member.name.endswith(_TRANSIENT):
         return None
-    return member.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
+    member.uid = member.gid = member.mtime = 0
+    member.uname = member.gname = ""
+    return member
 
 
 if __name__ == "__main__":

@@ -69,7 +69,9 @@ def balanced(home):
     def check(of=home):
         found = statement.of(of)
         assert (found["balanced"], found["imbalances"]) == (True, [])
-        assert (found["chain"]["difference_usd"], found["pending_usd"]) == (0, 0)
+        assert found["pending_usd"] == 0
+        if found["payments_usd"] or found["chain"]:  # Before the first payment, no chain is asked.
+            assert found["chain"]["difference_usd"] == 0
         assert found["payments_usd"] == found["total"]["credited_usd"]
         return found
 

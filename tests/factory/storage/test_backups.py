@@ -47,6 +47,8 @@ def test_a_restored_home_has_the_same_rows_keys_chain_and_settings(tmp_path, on_
         code_hash = seat(home)
         answer = assay_json("backup", "--home", home.folder)
         assert stat.S_IMODE(Path(answer["file"]).stat().st_mode) == 0o600
+        with tarfile.open(answer["file"]) as tar:
+            assert {one.mode for one in tar if one.name != MANIFEST} == {0o600}
         assay_json("restore", answer["file"], "--home", "second")
         with Home(Path("second")) as copy:
             assert everything(copy) == everything(home)
