@@ -7,6 +7,8 @@ import pytest
 from assay.registry.chain.signers import Role
 from support import assay, assay_json
 
+pytestmark = pytest.mark.slow
+
 
 def only_failure(file, **keys):
     ((name, detail),) = file.resign(**keys).failures(on_chain=True).items()

@@ -17,6 +17,8 @@ from assay.registry.ledger.tables import OpeningRow
 from homes import FOLLOWER, MOMENTUM, QUICK_GATE, SHORT_GATE, rows, run, seat, submit
 from support import assay, assay_json, source
 
+pytestmark = pytest.mark.slow
+
 
 def details(report):
     assert report.ok, report

@@ -1,6 +1,10 @@
+import pytest
+
 from assay.factory import pipeline, records
 from homes import FOLLOWER, MOMENTUM, QUICK_GATE, SHORT_GATE, run, seat
 from support import source
+
+pytestmark = pytest.mark.slow
 
 # Weak seats must outlive their drawdowns here, and nothing needs a vault.
 PATIENT = "drawdown_bounds = [1.0, 1.0]\nlosing_share = 1.0\n[wallets]\nmost_live = 0\n"

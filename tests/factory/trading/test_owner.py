@@ -15,7 +15,7 @@ from chains import call_of, check_books, live, send
 from foundry import anvil
 from homes import rows
 
-pytestmark = pytest.mark.xdist_group("owner")
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("owner")]
 
 
 @pytest.fixture(scope="module")

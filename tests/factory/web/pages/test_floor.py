@@ -10,6 +10,8 @@ from assay.registry.ledger.tables import SplitRow, StrategyRow
 from homes import evolve, rows, submit
 from support import DAY
 
+pytestmark = pytest.mark.slow
+
 
 def listed(page):
     part = page.raw.partition('id="rows"')[2].partition("</section>")[0]
