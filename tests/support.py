@@ -2,6 +2,7 @@
 
 import json
 import os
+import tarfile
 import textwrap
 from pathlib import Path
 
@@ -99,6 +100,12 @@ def assay_json(*arguments, exit_code=0):
 
 def refusal_of(*arguments):
     return assay_json(*arguments, exit_code=1)["problems"][0]
+
+
+def untar(path, folder):
+    with tarfile.open(path) as archive:
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # Python 3.11.2 has none.
+        archive.extractall(folder)
 
 
 def snapshot(folder):

@@ -5,7 +5,6 @@ import re
 import shutil
 import subprocess
 import sys
-import tarfile
 import tomllib
 import zipfile
 from importlib.metadata import packages_distributions
@@ -16,6 +15,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from assay import factory, sandbox
+from support import untar
 
 ROOT = Path(__file__).parents[1]
 PYPROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
@@ -41,9 +41,7 @@ def test_the_wheel_built_from_the_sdist_holds_every_file_of_the_source(tmp_path)
     for name in (*source, "pyproject.toml", "README.md", "LICENSE"):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, tmp_path / name)
-    with tarfile.open(build("sdist", tmp_path)) as sdist:
-        sdist.extraction_filter = lambda member, _: member
-        sdist.extractall("unpacked")
+    untar(build("sdist", tmp_path), "unpacked")
     (unpacked,) = Path("unpacked").iterdir()
     with zipfile.ZipFile(build("wheel", unpacked)) as wheel:
         names = set(wheel.namelist())

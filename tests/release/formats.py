@@ -12,7 +12,7 @@ from pathlib import Path
 
 from assay.factory.storage.layout import FORMAT
 from release import worlds
-from support import assay_json
+from support import assay_json, untar
 
 FOLDER = Path(__file__).with_name("stored")
 _TRANSIENT = (".lock", ".pid")
@@ -26,9 +26,7 @@ def paths(version):
 def unpack(version, folder):
     """Gives the folder, which then has `home/` and `export.json`."""
     home, export, _ = paths(version)
-    with tarfile.open(home) as archive:
-        archive.extraction_filter = lambda member, _: member  # Python 3.11.2 takes no `filter`.
-        archive.extractall(folder)
+    untar(home, folder)
     (folder / "export.json").write_bytes(lzma.decompress(export.read_bytes()))
     return folder
 
