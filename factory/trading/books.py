@@ -3,6 +3,7 @@
 The owner may sign anywhere, so funding, terms and withdrawals are all learnt from the chain.
 """
 
+from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
 
@@ -14,6 +15,7 @@ from assay.factory.markets.store import Market
 from assay.factory.trading import pairs, policy, receipting, recovery
 from assay.registry import RegistryError
 from assay.registry.chain import interfaces, listing, rpc, vault
+from assay.registry.chain.signers import Role
 from assay.registry.chain.vault import Happening
 from assay.registry.ledger import Stage, Transaction, lifecycle
 from assay.registry.ledger.tables import (
@@ -33,9 +35,13 @@ SIDES = ("asset", "cash")
 
 
 def catch_up(home: Home, code_hash: str, market: Market) -> VaultRow | None:
-    """Settle the trader's intents, and record the rest. None until the hash has graduated."""
+    """Settle the owner's and trader's intents, and record the rest. None until it has graduated."""
     chain = home.chain
     with chain.outbox.lock, rpc.explaining():
+        # A term signed before a crash must be seen, or a second would be opened. One that is
+        # still pending stops no trade: it is a hole in the trace, which holds back the next term.
+        with suppress(RegistryError):
+            chain.outbox.reconcile(chain.address(Role.OWNER))
         with home.ledger.read() as db:
             row = db.get(VaultRow, code_hash)
         if row is None and (row := _opened(home, code_hash, market)) is None:

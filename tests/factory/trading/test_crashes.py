@@ -50,3 +50,18 @@ def test_a_trader_killed_at_any_moment_ends_where_one_that_was_spared_does(tmp_p
         record = records.strategy(killed, code_hash)
     assert (record["wallet"]["term"] > 1, record["wallet"]["allocation"]) == (True, 10_000 * 10**6)
     assert sum(bool(one["transaction"]) for one in record["receipts"]) > 10
+
+
+@pytest.mark.slow
+def test_a_term_that_was_signed_before_a_kill_is_opened_once(tmp_path):
+    """A second would refill a thief's budget. The kills fall in the first term and two renewals."""
+    with make_home(tmp_path / "a", settings=SETTINGS, edge=MOMENTUM, forward_days=20) as home:
+        code_hash = seat(home)
+    shutil.copytree(tmp_path / "a", tmp_path / "b")
+    assert endings(tmp_path / "a", MONDAY + 20 * DAY, ["openTerm:signed"] * 3) == [-9] * 3
+
+    with Home(tmp_path / "a") as killed, Home(tmp_path / "b") as spared:
+        run(killed)
+        run(spared)
+        check_books(killed)
+        assert story(killed, code_hash) == story(spared, code_hash)
